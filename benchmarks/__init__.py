@@ -1,0 +1,1 @@
+"""Studies and timings that are too long for the tests."""

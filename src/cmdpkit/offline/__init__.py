@@ -1,0 +1,1 @@
+"""Learning from a log, and certificates that rest on it."""

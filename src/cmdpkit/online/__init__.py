@@ -1,0 +1,1 @@
+"""Learning from the learner's own episodes."""

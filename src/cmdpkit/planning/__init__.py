@@ -1,0 +1,1 @@
+"""Exact solvers for a known model."""

@@ -1,0 +1,1 @@
+"""What a job reports, as validated records in the user's units."""

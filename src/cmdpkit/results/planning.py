@@ -1,0 +1,31 @@
+"""The parts of a result that only planning gives."""
+
+from typing import Literal
+
+from cmdpkit.record import Omitted, Record
+from cmdpkit.spec import Constraint
+
+
+class PlanReport(Record):
+    method: str
+    iterations: int
+    dual_bound: float | None
+    """No policy that keeps the budgets has a better objective."""
+    gap: float | None
+    """The distance from the returned policy's objective to the dual bound."""
+    nearest_budgets: Omitted[list[Constraint]] = None
+    """For an infeasible problem, the nearest budgets that can be met."""
+
+
+class Corner(Record):
+    budget: float
+    objective: float
+
+
+class Frontier(Record):
+    """The best objective as one budget varies. It is straight between corners."""
+
+    signal: str
+    side: Literal["at_most", "at_least"]
+    corners: list[Corner]
+    """In order of budget."""

@@ -1,0 +1,55 @@
+"""The result of a job."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, Self, TypeVar
+
+from cmdpkit.record import Omitted, Record
+from cmdpkit.results.certificate import Certificate, ConstraintReport
+from cmdpkit.results.offline import Advice, Behaviour
+from cmdpkit.results.online import OnlineReport
+from cmdpkit.results.planning import Frontier, PlanReport
+
+Outcome = Literal["optimal", "learned", "evaluated", "infeasible", "unbounded", "limit_reached"]
+
+
+class Objective(Record):
+    signal: str
+    value: float | None
+    """Exact on a model, and otherwise an estimate. Null when there is no policy or no finite value."""
+    interval: Omitted[tuple[float, float]] = None
+    """Around an estimate, at the certificate's confidence."""
+    true_value: Omitted[float] = None
+    """The value on the problem's model, when a job on a log has one."""
+
+
+class Rounded(Record):
+    """The same policy with only its likeliest action in each state."""
+
+    objective: Objective
+    certificate: Certificate
+
+
+Scored = TypeVar("Scored", Objective, ConstraintReport)
+
+
+class Result(Record):
+    outcome: Outcome
+    objective: Objective
+    certificate: Certificate
+    plan: Omitted[PlanReport] = None
+    frontier: Omitted[Frontier] = None
+    rounded: Omitted[Rounded] = None
+    behaviour: Omitted[Behaviour] = None
+    advice: Omitted[Advice] = None
+    online: Omitted[OnlineReport] = None
+    notes: list[str] = []
+
+    def with_true_values(self, values: Mapping[str, float]) -> Self:
+        def scored(report: Scored) -> Scored:
+            value = values[report.signal]
+            return report.model_copy(update={"true_value": value if math.isfinite(value) else None})
+
+        constraints = [scored(each) for each in self.certificate.constraints]
+        certificate = self.certificate.model_copy(update={"constraints": constraints})
+        return self.model_copy(update={"objective": scored(self.objective), "certificate": certificate})
