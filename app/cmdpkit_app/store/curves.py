@@ -1,0 +1,74 @@
+"""Learning curves, stored as they grow. A chunk is a matrix of points by names, with NaN for a gap."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection, delete, insert, select
+from zstandard import decompress
+
+from cmdpkit.solver import Point
+from cmdpkit_app.store.chunks import compress
+from cmdpkit_app.store.schema import curve_chunks
+
+_COUNTS = ("index", "iteration")
+
+
+@dataclass(frozen=True)
+class Curves:
+    points: list[dict[str, float]]
+    total: int
+    """How many points follow the index that was asked for, before thinning."""
+
+
+def append_points(connection: Connection, job_id: str, first_index: int, points: Sequence[Point]) -> None:
+    names = list(dict.fromkeys(name for point in points for name in point))
+    values = np.array([[point.get(name, math.nan) for name in names] for point in points], "<f8")
+    connection.execute(
+        insert(curve_chunks),
+        {
+            "job_id": job_id,
+            "first_index": first_index,
+            "points": len(points),
+            "names": names,
+            "data": compress(values.tobytes()),
+        },
+    )
+
+
+def clear_points(connection: Connection, job_id: str) -> None:
+    connection.execute(delete(curve_chunks).where(curve_chunks.c.job_id == job_id))
+
+
+def load_curves(
+    connection: Connection, job_id: str, after: int = -1, max_points: int | None = None
+) -> Curves:
+    """The points past the index `after`, thinned evenly to `max_points` with the last one kept."""
+    stop = curve_chunks.c.first_index + curve_chunks.c.points
+    stored = connection.execute(
+        select(curve_chunks.c.first_index, stop, curve_chunks.c.names, curve_chunks.c.data)
+        .where(curve_chunks.c.job_id == job_id, stop > after + 1)
+        .order_by(curve_chunks.c.first_index)
+    ).all()
+    if not stored:
+        return Curves([], 0)
+    last = stored[-1][1] - 1
+    total = last - after
+    wanted = np.linspace(last, after + 1, min(total, max_points or total)).round().astype(np.int64)[::-1]
+    points = []
+    for first, end, names, data in stored:
+        indices = wanted[slice(*np.searchsorted(wanted, [first, end]))]
+        if len(indices):
+            values = np.frombuffer(decompress(data), "<f8").reshape(end - first, len(names))
+            rows = np.column_stack((indices, values[indices - first])).tolist()
+            points += [_point(["index", *names], row) for row in rows]
+    return Curves(points, total)
+
+
+def _point(names: list[str], values: list[float]) -> dict[str, float]:
+    return {
+        name: int(value) if name in _COUNTS else value
+        for name, value in zip(names, values, strict=True)
+        if math.isfinite(value)
+    }

@@ -1,0 +1,15 @@
+"""Bringing a database up to this version's tables."""
+
+from alembic import command
+from alembic.config import Config
+
+from cmdpkit_app.store.database import Database
+
+
+def migrate(database: Database) -> None:
+    """All or nothing. Of several processes that start together, one migrates while the others wait."""
+    database.enable_write_ahead_log()
+    with database.write_alone() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "cmdpkit_migrations:")
+        command.upgrade(config, "head")

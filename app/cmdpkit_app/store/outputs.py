@@ -1,0 +1,58 @@
+"""What a job that succeeded leaves behind: its result, its policy, and the data that the policy saw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, insert, literal, select, update
+
+from cmdpkit.algorithms import Output
+from cmdpkit.policy import Policy
+from cmdpkit_app.store.chunks import Packed, save_chunks
+from cmdpkit_app.store.digests import policy_digest
+from cmdpkit_app.store.records import pack_policy
+from cmdpkit_app.store.schema import datasets, jobs, lineage
+
+
+@dataclass(frozen=True)
+class PackedOutput:
+    columns: dict[str, Any]
+    policy: Packed | None
+    policy_digest: str | None
+
+
+def pack_output(output: Output) -> PackedOutput:
+    """This is the slow half of saving, so it is done before the transaction."""
+    result, policy = output.result.model_dump(mode="json"), output.policy
+    columns = {
+        "result": result,
+        "options": output.options.model_dump(mode="json"),
+        "outcome": result["outcome"],
+        "objective": result["objective"],
+        "verdict": result["certificate"]["verdict"],
+    }
+    if policy is None:
+        return PackedOutput(columns, None, None)
+    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_policy(policy), policy_digest(policy))
+
+
+def save_output(connection: Connection, job_id: str, output: PackedOutput) -> None:
+    """Call it in the transaction that marks the job as succeeded, once the fence has held."""
+    connection.execute(update(jobs).where(jobs.c.id == job_id), output.columns)
+    if output.policy is None:
+        return
+    save_chunks(connection, job_id, output.policy)
+    learned = (
+        select(literal(output.policy_digest), jobs.c.id, datasets.c.digest)
+        .join_from(jobs, datasets, datasets.c.id == jobs.c.dataset_id)
+        .where(jobs.c.id == job_id, jobs.c.policy_id.is_(None))
+    )
+    connection.execute(insert(lineage).from_select(["policy_digest", "job_id", "dataset_digest"], learned))
+
+
+def job_that_learned(connection: Connection, policy: Policy, dataset_id: str) -> str | None:
+    """The id of a job that learned this same policy from this same data, under whatever ids."""
+    return connection.scalar(
+        select(lineage.c.job_id)
+        .join(datasets, datasets.c.digest == lineage.c.dataset_digest)
+        .where(datasets.c.id == dataset_id, lineage.c.policy_digest == policy_digest(policy))
+    )

@@ -1,0 +1,17 @@
+"""From the ids in a job to a task that has passed every check."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cmdpkit.algorithms import Task, prepare
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.records import load_log, load_policy, load_problem
+
+
+def load_task(database: Database, job: Mapping[Any, Any]) -> Task:
+    """`job` is a row of the table of jobs, or a request with the same names."""
+    with database.read() as connection:
+        problem = load_problem(connection, job["problem_id"])
+        log = load_log(connection, job["dataset_id"]) if job["dataset_id"] else None
+        policy = load_policy(connection, job["policy_id"]) if job["policy_id"] else None
+    return prepare(job["algorithm"], problem, log=log, policy=policy, options=job["options"])
