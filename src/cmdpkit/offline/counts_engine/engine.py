@@ -1,0 +1,47 @@
+"""The counts engine: solves one log's saddle problem many times, each from the answer before."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cmdpkit.offline.counts_engine.saddle import build_saddle, constraint_matrix
+from cmdpkit.offline.counts_engine.simplex import Simplex
+from cmdpkit.offline.deviation import Flow, Goal, Solution, Watch, unwatched
+
+# ψ binds if doubling it could add more than this for each step, on the paper's scale.
+NEGLIGIBLE_GAIN = 1e-5
+
+
+class CountsEngine:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._method = Simplex()
+        self._built: tuple[Goal, csr_array] | None = None
+
+    def solve(self, goal: Goal, psi: float, watch: Watch = unwatched) -> Solution:
+        flow = self._flow
+        saddle = build_saddle(flow, goal, psi, self._matrix(goal))
+        point = self._method.solve(saddle, watch)
+        occupancy, values = np.zeros(len(flow.reference)), np.zeros(len(flow.initial))
+        states = int(flow.live.sum())
+        occupancy[flow.usable], values[flow.live] = point.x, point.y[:states]
+        # The optimum is concave in ψ, so the prices of the caps and of Σ x/μ̂ bound what doubling can add.
+        advantage = saddle.reward - saddle.matrix @ point.y
+        gain = point.x @ advantage.clip(min=0) + point.y[-1] * saddle.bounds[-1]
+        return Solution.at(
+            flow,
+            goal,
+            occupancy,
+            values,
+            point.y[states:-1],
+            binds=bool(gain > NEGLIGIBLE_GAIN * flow.horizon),
+            iterations=point.iterations,
+            converged=point.converged,
+        )
+
+    def _matrix(self, goal: Goal) -> csr_array:
+        if self._built is not None:
+            last, matrix = self._built
+            if last.costs is goal.costs and last.cost_units is goal.cost_units:
+                return matrix
+        self._built = goal, constraint_matrix(self._flow, goal)
+        return self._built[1]

@@ -1,0 +1,55 @@
+"""The saddle problem as one matrix between two boxes, which is the form that both methods take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from cmdpkit.arrays import Floats
+from cmdpkit.offline.deviation import Flow, Goal
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Saddle:
+    """max over 0 ≤ x ≤ caps, min over lower ≤ y ≤ upper, of reward·x + y·(bounds − x matrix).
+
+    It is on the paper's scale. x covers the usable pairs. y is V on the live states, then λ, then the
+    multiplier of Σ x/μ̂. The limit on Σ x is left out, because the flow and the caps imply it.
+    """
+
+    matrix: csr_array
+    reward: Floats
+    caps: Floats
+    bounds: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SaddlePoint:
+    x: Floats
+    y: Floats
+    iterations: int
+    converged: bool
+
+
+def constraint_matrix(flow: Flow, goal: Goal) -> csr_array:
+    pairs, states = flow.successors.shape
+    leaving = csr_array((np.ones(pairs), flow.pair_state, np.arange(pairs + 1)), shape=(pairs, states))
+    balance = (leaving - flow.discount * flow.successors)[flow.usable][:, flow.live]
+    costs = goal.costs[:, flow.usable] / goal.cost_units[:, None]
+    spread = 1 / (flow.reference[flow.usable] * flow.support(len(costs)))
+    return hstack((balance, csr_array(np.vstack((costs, spread)).T)), format="csr")
+
+
+def build_saddle(flow: Flow, goal: Goal, psi: float, matrix: csr_array) -> Saddle:
+    sizes = [int(flow.live.sum()), len(goal.limits), 1]
+    value_bound = goal.value_bound(flow.horizon)
+    return Saddle(
+        matrix=matrix,
+        reward=goal.reward[flow.usable] / goal.reward_unit,
+        caps=np.minimum(flow.caps(psi)[flow.usable], flow.mass_limit(psi)),
+        bounds=np.concatenate((flow.initial[flow.live], goal.limits / goal.cost_units, [psi * flow.horizon])),
+        lower=np.repeat([-value_bound, 0, 0], sizes),
+        upper=np.repeat([value_bound, goal.multiplier_bound, np.inf], sizes),
+    )
