@@ -35,6 +35,8 @@ class Settings(BaseSettings):
     cors_origins: Names = []
 
     max_upload_mb: PositiveInt = 2048
+    max_table_mb: PositiveInt = 4096
+    """After decompression."""
     max_json_mb: PositiveInt = 64
     max_queued_jobs: PositiveInt = 10_000
 
@@ -43,3 +45,7 @@ class Settings(BaseSettings):
     """The most time that a job may ask for, and what it gets if it does not ask."""
     job_memory_mb: PositiveInt = 8192
     """The same for memory."""
+
+    @property
+    def max_table_bytes(self) -> int:
+        return self.max_table_mb * MB

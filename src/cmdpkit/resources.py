@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from cmdpkit.record import Omitted, Record
 from cmdpkit.results.certificate import Verdict
@@ -15,6 +15,12 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
 Item = TypeVar("Item")
+
+
+class Sent(Record):
+    """A request's body or query. FastAPI needs these to be built when they are defined."""
+
+    model_config = ConfigDict(defer_build=False)
 
 
 class Page(Record, Generic[Item]):
@@ -92,7 +98,7 @@ class JobLimits(Record):
     memory_mb: Omitted[Annotated[int, Field(gt=0)]] = None
 
 
-class JobRequest(Record):
+class JobRequest(Sent):
     algorithm: Name
     problem_id: Id
     dataset_id: Id | None = None
@@ -115,7 +121,6 @@ class JobSummary(Resource):
     policy_id: str | None
     started_at: datetime | None
     finished_at: datetime | None
-    cancel_requested: bool
     error: str | None
     """Why the job failed."""
     outcome: Outcome | None
@@ -160,7 +165,7 @@ class Curves(Record):
     """How many points follow `after`, before any thinning."""
 
 
-class KeyRequest(Record):
+class KeyRequest(Sent):
     name: Name
     """Who or what will use it."""
 

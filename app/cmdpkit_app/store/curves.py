@@ -2,24 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select
 from zstandard import decompress
 
+from cmdpkit.resources import Curves
 from cmdpkit.solver import Point
 from cmdpkit_app.store.chunks import compress
 from cmdpkit_app.store.schema import curve_chunks
 
 _COUNTS = ("index", "iteration")
-
-
-@dataclass(frozen=True)
-class Curves:
-    points: list[dict[str, float]]
-    total: int
-    """How many points follow the index that was asked for, before thinning."""
 
 
 def append_points(connection: Connection, job_id: str, first_index: int, points: Sequence[Point]) -> None:
@@ -52,7 +45,7 @@ def load_curves(
         .order_by(curve_chunks.c.first_index)
     ).all()
     if not stored:
-        return Curves([], 0)
+        return Curves(points=[], total=0)
     last = stored[-1][1] - 1
     total = last - after
     wanted = np.linspace(last, after + 1, min(total, max_points or total)).round().astype(np.int64)[::-1]
@@ -63,7 +56,7 @@ def load_curves(
             values = np.frombuffer(decompress(data), "<f8").reshape(end - first, len(names))
             rows = np.column_stack((indices, values[indices - first])).tolist()
             points += [_point(["index", *names], row) for row in rows]
-    return Curves(points, total)
+    return Curves.model_construct(points=points, total=total)
 
 
 def _point(names: list[str], values: list[float]) -> dict[str, float]:

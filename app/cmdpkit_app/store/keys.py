@@ -5,6 +5,7 @@ import secrets
 
 from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, select, update
 
+from cmdpkit.resources import KeyInfo, Page
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.database import Database, Now
@@ -24,6 +25,11 @@ def create_key(connection: Connection, name: str) -> tuple[RowMapping, str]:
     """The key's row, and the key itself, which cannot be read again."""
     key = _new_secret()
     return resources.add(connection, keys, name=name, digest=_digest(key)), key
+
+
+def list_keys(connection: Connection, limit: int, cursor: str | None = None) -> Page[KeyInfo]:
+    rows, cursor = resources.page(connection, select(keys), limit, cursor)
+    return Page[KeyInfo].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 
 def revoke_key(connection: Connection, key_id: str) -> None:

@@ -1,9 +1,10 @@
 """Adding, reading, listing and deleting the things that users create, whatever their kind."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Select, Table, delete, insert, or_, select
+from sqlalchemy import Connection, RowMapping, Select, Table, bindparam, delete, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.resources import UNFINISHED
@@ -19,8 +20,9 @@ def add(connection: Connection, table: Table, content: Packed | None = None, **c
     return row
 
 
-def get(connection: Connection, table: Table, resource_id: str) -> RowMapping:
-    row = connection.execute(select(table).where(table.c.id == resource_id)).mappings().first()
+def get(connection: Connection, table: Table, resource_id: str, *, hold: bool = False) -> RowMapping:
+    """With `hold`, nobody can delete the row until the transaction ends."""
+    row = connection.execute(_by_id(table, hold), {"id": resource_id}).mappings().first()
     if row is None:
         raise not_found(table, resource_id)
     return row
@@ -56,3 +58,9 @@ def remove(connection: Connection, table: Table, resource_id: str) -> None:
 
 def not_found(table: Table, resource_id: str) -> NotFoundError:
     return NotFoundError(f"none of the {table.name} has the id {resource_id!r}")
+
+
+@cache
+def _by_id(table: Table, hold: bool) -> Select[*tuple[Any, ...]]:
+    query = select(table).where(table.c.id == bindparam("id"))
+    return query.with_for_update(read=True, key_share=True) if hold else query

@@ -80,7 +80,10 @@ jobs = resource_table(
     Column("attempt", Integer, nullable=False, default=0),
     Column("worker_id", Text),
     Column("lease_expires_at", Double),
-    Column("cancel_requested", Boolean, nullable=False, default=False),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("tried_seconds", Double, nullable=False, default=0.0),
+    # The same for jobs that differ only in their seed.
+    Column("kind", Text, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("error", Text),
@@ -126,6 +129,8 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("slots", Integer, nullable=False),
+    Column("warm", Boolean, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
 

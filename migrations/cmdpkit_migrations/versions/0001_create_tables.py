@@ -59,7 +59,9 @@ def _create_jobs() -> None:
         sa.Column("attempt", sa.Integer, nullable=False),
         sa.Column("worker_id", sa.Text),
         sa.Column("lease_expires_at", sa.Double),
-        sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("crashes", sa.Integer, nullable=False),
+        sa.Column("tried_seconds", sa.Double, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
         sa.Column("started_at", sa.Double),
         sa.Column("finished_at", sa.Double),
         sa.Column("error", sa.Text),
@@ -98,6 +100,8 @@ def _create_jobs() -> None:
     op.create_table(
         "workers",
         sa.Column("id", sa.Text),
+        sa.Column("slots", sa.Integer, nullable=False),
+        sa.Column("warm", sa.Boolean, nullable=False),
         sa.Column("expires_at", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_workers"),
     )

@@ -1,0 +1,77 @@
+"""Who may ask: the Host check, keys and the session cookie. All are settled before a body is read."""
+
+import ipaddress
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cmdpkit_app.api.service import Service
+from cmdpkit_app.store.keys import find_key, find_session
+
+COOKIE = "cmdpkit_session"
+
+
+def needs_key(path: str) -> bool:
+    return path.startswith(("/v1", "/metrics"))
+
+
+def bearer_key(request: Request) -> str | None:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else None
+
+
+def unauthorised(detail: str) -> HTTPException:
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+class AccessMiddleware:
+    """Leaves the id of the caller's key in `request.state.key_id`."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self.app = app
+        self.service = service
+        settings = service.settings
+        self.hosts = {name.lower() for name in ("localhost", settings.host, *settings.allowed_hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            request = Request(scope)
+            if not _is_known_host(request.headers.get("host", ""), self.hosts):
+                raise HTTPException(400, "the Host header names another service; see CMDPKIT_ALLOWED_HOSTS")
+            if needs_key(scope["path"].removeprefix(scope.get("root_path", ""))):
+                request.state.key_id = await self._identify(request)
+        await self.app(scope, receive, send)
+
+    async def _identify(self, request: Request) -> str:
+        if (key := bearer_key(request)) is not None:
+            if key_id := await self.service.look_up(lambda connection: find_key(connection, key)):
+                return key_id
+            raise unauthorised("the key is wrong or has been revoked")
+        token = request.cookies.get(COOKIE)
+        if not token:
+            raise unauthorised("expected the header Authorization: Bearer KEY")
+        key_id = await self.service.look_up(lambda connection: find_session(connection, token))
+        if key_id is None:
+            raise unauthorised("the session has ended; sign in again")
+        if request.method not in ("GET", "HEAD") and not _is_same_origin(request):
+            raise HTTPException(
+                403, "a write that a cookie authorises must come from the service's own pages"
+            )
+        return key_id
+
+
+def _is_known_host(header: str, names: Collection[str]) -> bool:
+    """A page elsewhere can point its own name at this machine. It cannot do that with an address."""
+    try:
+        name = urlsplit(f"//{header}").hostname or ""
+        return name in names or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False
+
+
+def _is_same_origin(request: Request) -> bool:
+    host = request.headers["host"]
+    return request.headers.get("origin") in (f"http://{host}", f"https://{host}")

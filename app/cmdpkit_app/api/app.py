@@ -1,0 +1,78 @@
+"""The HTTP service, put together."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware import Middleware
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+
+from cmdpkit_app.api import datasets, health, jobs, keys, outputs, policies, problems
+from cmdpkit_app.api.access import AccessMiddleware
+from cmdpkit_app.api.body_limit import BodyLimitMiddleware
+from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
+from cmdpkit_app.api.openapi import build_schema
+from cmdpkit_app.api.recording import RecordingMiddleware
+from cmdpkit_app.api.service import Service
+from cmdpkit_app.settings import Settings
+
+ROUTERS = (
+    jobs.router,
+    outputs.router,
+    problems.router,
+    datasets.router,
+    policies.router,
+    keys.router,
+)
+
+
+def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
+    """The database must already be migrated. `wake` tells the workers that the queue has changed."""
+    service = Service(settings, wake)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.database.close()
+
+    app = FastAPIOffline(
+        title="cmdpkit",
+        summary="Solve constrained Markov decision processes from a model or a log, with a certificate.",
+        version=version("cmdpkit"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        form_limits={"max_files": 4, "max_fields": 8},
+        lifespan=lifespan,
+        middleware=_middleware(service),
+    )
+    app.state.service = service
+    app.openapi = partial(build_schema, app)  # type: ignore[method-assign]
+    replace_default_handlers(app)
+    for router in ROUTERS:
+        app.include_router(router, prefix="/v1")
+    app.include_router(health.router)
+    return app
+
+
+def _middleware(service: Service) -> list[Middleware]:
+    """Outermost first."""
+    settings = service.settings
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=settings.cors_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Location", "Retry-After", "ETag", "Content-Disposition"],
+    )
+    return [
+        Middleware(RecordingMiddleware, service.metrics),
+        *([cors] if settings.cors_origins else []),
+        Middleware(ErrorMiddleware),
+        Middleware(AccessMiddleware, service),
+        Middleware(BodyLimitMiddleware, settings),
+    ]

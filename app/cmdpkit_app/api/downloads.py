@@ -1,0 +1,80 @@
+"""Tables in replies: paged or whole, as JSON or CSV."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+from pydantic_core import to_json
+
+from cmdpkit.arrays import Offsets
+from cmdpkit.policy import Policy
+from cmdpkit.resources import Sent
+from cmdpkit_app.api.dependencies import Cursor
+
+ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+# A large policy is sent a block at a time, so that it is never held as Python objects.
+_BLOCK_ROWS = 10_000
+
+
+class FormatQuery(Sent):
+    format: Literal["json", "csv"] = "json"
+
+
+class PolicyQuery(FormatQuery):
+    limit: Annotated[int, Field(ge=1)] | None = None
+    """The most rows on a page, which ends early rather than split a state. Every row by default."""
+    cursor: Cursor | None = None
+    """The `next_cursor` of the page before."""
+    search: str = ""
+    """Only states whose label contains this, in any letter case."""
+    step: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    """Only this step, if the policy changes with time."""
+
+
+def csv_reply(text: Iterable[str], name: str) -> Response:
+    """`name` goes into a header, so it must not be a user's text."""
+    return StreamingResponse(
+        text, 200, {"Content-Disposition": f'attachment; filename="{name}.csv"'}, "text/csv"
+    )
+
+
+def policy_reply(policy: Policy, query: PolicyQuery, name: str) -> Response:
+    from cmdpkit.tables.writing import csv_chunks
+
+    matches = _matching_rows(policy, query)
+    start = int(query.cursor or 0)
+    stop = _end_of_page(policy, matches, start, query.limit)
+    blocks = np.split(matches[start:stop], range(_BLOCK_ROWS, stop - start, _BLOCK_ROWS))
+    if query.format == "csv":
+        texts = (csv_chunks(policy.columns(rows), header=at == 0) for at, rows in enumerate(blocks))
+        return csv_reply(map("".join, texts), name)
+    ending = {"total": len(matches), "next_cursor": str(stop) if stop < len(matches) else None}
+    return StreamingResponse(_policy_json(policy, blocks, ending), media_type="application/json")
+
+
+def _matching_rows(policy: Policy, query: PolicyQuery) -> Offsets:
+    wanted = np.ones(len(policy), np.bool_)
+    if search := query.search.casefold():
+        wanted &= np.array([search in label.casefold() for label in policy.states])[policy.state]
+    if query.step is not None and policy.step is not None:
+        wanted &= policy.step == query.step
+    return np.flatnonzero(wanted)
+
+
+def _end_of_page(policy: Policy, matches: Offsets, start: int, limit: int | None) -> int:
+    if limit is None or start + limit >= len(matches):
+        return len(matches)
+    rows = matches[start : start + limit + 1]
+    changes = np.diff(policy.state[rows]) != 0
+    if policy.step is not None:
+        changes |= np.diff(policy.step[rows]) != 0
+    return start + (int(np.flatnonzero(changes)[-1]) + 1 if changes.any() else limit)
+
+
+def _policy_json(policy: Policy, blocks: list[Offsets], ending: dict[str, Any]) -> Iterator[bytes]:
+    for at, rows in enumerate(blocks):
+        yield (b"," if at else b'{"rows":[') + to_json(list(policy.rows(rows)))[1:-1]
+    yield b"]," + to_json(ending)[1:]

@@ -1,0 +1,103 @@
+"""Every failure becomes an RFC 9457 reply that gives its cause and never echoes the request."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cmdpkit.errors import InputError, LimitError
+from cmdpkit.resources import ErrorDetails
+from cmdpkit_app.store.database import UNAVAILABLE
+from cmdpkit_app.store.errors import ConflictError, NotFoundError, QueueFullError
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+RETRY_SOON = {"Retry-After": "2"}
+_LONGEST_DETAIL = 2000
+
+
+def error_reply(status: int, detail: str, headers: Mapping[str, str] | None = None, **where: Any) -> Response:
+    details = ErrorDetails(
+        title=HTTPStatus(status).phrase, status=status, detail=detail[:_LONGEST_DETAIL], **where
+    )
+    # A message may quote text that is not valid Unicode, which only the standard library will escape.
+    return Response(json.dumps(details.model_dump()), status, headers, MEDIA_TYPE)
+
+
+def reply_to(error: Exception) -> Response:
+    match error:
+        case InputError():
+            status = 413 if isinstance(error, LimitError) else 422
+            return error_reply(status, str(error), field=error.field, row=error.row, column=error.column)
+        case RequestValidationError():
+            return _reply_to_invalid(error.errors()[0])
+        case HTTPException(__cause__=RecursionError()):
+            return error_reply(413, "the JSON is past the limit on nesting")
+        case HTTPException():
+            return error_reply(error.status_code, error.detail, error.headers)
+        case ClientDisconnect():
+            return error_reply(400, "the request was cut off")
+        case NotFoundError():
+            return error_reply(404, str(error))
+        case ConflictError():
+            return error_reply(409, str(error))
+        case QueueFullError():
+            return error_reply(429, str(error), RETRY_SOON)
+        case _ if isinstance(error, (*UNAVAILABLE, TimeoutError)):
+            logger.warning("the database is unavailable", extra={"cause": repr(error)})
+            return error_reply(503, "the database is unavailable; try again shortly", RETRY_SOON)
+        case _:
+            logger.error("a request failed", exc_info=error)
+            return error_reply(500, "the service failed; its log has the cause")
+
+
+class ErrorMiddleware:
+    """Answers for the routes and for the middleware inside it alike."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def watched_send(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            await self.app(scope, receive, watched_send)
+        except Exception as error:
+            if started or scope["type"] != "http":
+                raise
+            await reply_to(error)(scope, receive, send)
+
+
+def replace_default_handlers(app: FastAPI) -> None:
+    """FastAPI answers these two by itself. Any other error rises to ErrorMiddleware."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        return reply_to(error)
+
+    app.add_exception_handler(HTTPException, handle)
+    app.add_exception_handler(RequestValidationError, handle)
+
+
+def _reply_to_invalid(fault: Mapping[str, Any]) -> Response:
+    part, *path = fault["loc"]
+    if fault["type"] == "json_invalid" and "error" in fault["ctx"] and isinstance(path[0], int):
+        return error_reply(400, f"the body is not JSON: {fault['ctx']['error']} at character {path[0]}")
+    if not path and isinstance(fault["input"], bytes):
+        return error_reply(400, "expected JSON, with the header Content-Type: application/json")
+    field = ".".join(map(str, path))
+    return error_reply(
+        422, f"{field or part}: {fault['msg'].removeprefix('Value error, ')}", field=field or None
+    )

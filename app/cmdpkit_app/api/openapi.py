@@ -1,0 +1,96 @@
+"""What FastAPI cannot see: each algorithm's options, the two bodies of a problem, keys and errors."""
+
+from typing import Any, Literal
+
+from fastapi import FastAPI
+from pydantic import BaseModel, Field, create_model
+from pydantic.json_schema import models_json_schema
+
+from cmdpkit.algorithms import ALGORITHMS, load_algorithm
+from cmdpkit.resources import ErrorDetails, JobRequest
+from cmdpkit_app.api.access import COOKIE, needs_key
+from cmdpkit_app.api.errors import MEDIA_TYPE
+from cmdpkit_app.api.problems import InlineProblem, ProblemForm
+
+Schema = dict[str, Any]
+
+_ERRORS = {
+    400: "The request is malformed, or its Host is not allowed.",
+    401: "The key is missing, wrong or revoked.",
+    403: "A cookie authorised a write from another origin.",
+    404: "There is no such thing.",
+    409: "The request does not fit the present state of what it names.",
+    413: "The input is past a limit, which the reply names.",
+    422: "The input cannot work. The reply says where and why.",
+    429: "The queue is full. See `Retry-After`.",
+    503: "The service cannot answer now. See `Retry-After`.",
+}
+
+
+def build_schema(app: FastAPI) -> Schema:
+    if app.openapi_schema is None:
+        _complete(FastAPI.openapi(app))
+    return FastAPI.openapi(app)
+
+
+def _complete(schema: Schema) -> None:
+    requests = {name: _job_request(name) for name in ALGORITHMS}
+    models = [*requests.values(), InlineProblem, ProblemForm, ErrorDetails]
+    by_key, added = models_json_schema(
+        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
+    )
+    reference = {model: found for (model, _), found in by_key.items()}
+
+    components = schema["components"]
+    schemas = components["schemas"] = added["$defs"] | components["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas["JobRequest"] = {
+        "oneOf": [reference[model] for model in requests.values()],
+        "discriminator": {
+            "propertyName": "algorithm",
+            "mapping": {name: reference[model]["$ref"] for name, model in requests.items()},
+        },
+    }
+    schema["paths"]["/v1/problems"]["post"]["requestBody"] = {
+        "required": True,
+        "content": {
+            "application/json": {"schema": reference[InlineProblem]},
+            "multipart/form-data": {"schema": reference[ProblemForm]},
+        },
+    }
+    components["securitySchemes"] = {
+        "key": {"type": "http", "scheme": "bearer"},
+        "session": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+    }
+    error = {MEDIA_TYPE: {"schema": reference[ErrorDetails]}}
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            if needs_key(path):
+                operation["security"] = [{"key": []}, {"session": []}]
+            for status in _possible_errors(method, path):
+                operation["responses"][str(status)] = {"description": _ERRORS[status], "content": error}
+
+
+def _job_request(name: str) -> type[BaseModel]:
+    options = load_algorithm(name).options
+    return create_model(
+        name.title().replace("-", "") + "Job",
+        __base__=JobRequest,
+        algorithm=Literal[name],
+        options=(options, Field(default_factory=options)),
+    )
+
+
+def _possible_errors(method: str, path: str) -> list[int]:
+    keyed, named = needs_key(path), "{" in path
+    possible = {
+        401: keyed,
+        403: keyed and method != "get",
+        404: named,
+        409: named,
+        413: method != "get",
+        422: keyed,
+        429: method == "post" and path.startswith(("/v1/jobs", "/v1/examples")),
+        503: path != "/healthz",
+    }
+    return [status for status in _ERRORS if possible.get(status, True)]

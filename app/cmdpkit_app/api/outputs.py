@@ -1,0 +1,63 @@
+"""What a job gives: its policy, its certificate and its curves."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from pydantic_core import to_json
+
+from cmdpkit.resources import Curves, Job, PolicyPage
+from cmdpkit.results.certificate import Certificate
+from cmdpkit.results.result import Result
+from cmdpkit_app.api.dependencies import PathId, ServiceDep
+from cmdpkit_app.api.downloads import ALSO_CSV, FormatQuery, PolicyQuery, csv_reply, policy_reply
+from cmdpkit_app.store.curves import load_curves
+from cmdpkit_app.store.errors import ConflictError, NotFoundError
+from cmdpkit_app.store.jobs import get_job
+from cmdpkit_app.store.records import load_policy
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
+
+
+class CurvesQuery(FormatQuery):
+    after: Annotated[int, Field(ge=-1, lt=2**53)] = -1
+    """Only points with a greater `index`."""
+    max_points: Annotated[int, Field(ge=1)] | None = None
+    """Thin the points evenly, keeping the last."""
+
+
+@router.get("/policy", response_model=PolicyPage, responses=ALSO_CSV)
+def read_job_policy(job_id: PathId, query: Annotated[PolicyQuery, Query()], service: ServiceDep) -> Response:
+    """Exactly the policy that the certificate is about, at full precision."""
+    job = get_job(service.database, job_id)
+    outcome = _result_of(job).outcome
+    if job.policy_rows is None:
+        raise NotFoundError(f"job {job_id} returned no policy; its outcome is {outcome}")
+    with service.database.read() as connection:
+        return policy_reply(load_policy(connection, job_id), query, f"policy-{job_id}")
+
+
+@router.get("/certificate")
+def read_certificate(job_id: PathId, service: ServiceDep) -> Certificate:
+    return _result_of(get_job(service.database, job_id)).certificate
+
+
+@router.get("/curves", response_model=Curves, responses=ALSO_CSV)
+def read_curves(job_id: PathId, query: Annotated[CurvesQuery, Query()], service: ServiceDep) -> Response:
+    """The learning curves so far. They start again from index 0 if the job's `attempt` rises."""
+    get_job(service.database, job_id)
+    with service.database.read() as connection:
+        curves = load_curves(connection, job_id, query.after, query.max_points)
+    if query.format == "json":
+        return Response(to_json(curves), media_type="application/json")
+    names = dict.fromkeys(["index", "iteration", *(name for point in curves.points for name in point)])
+    from cmdpkit.tables.writing import csv_chunks
+
+    columns = {name: [point.get(name) for point in curves.points] for name in names}
+    return csv_reply(csv_chunks(columns), f"curves-{job_id}")
+
+
+def _result_of(job: Job) -> Result:
+    if job.result is None:
+        raise ConflictError(f"job {job.id} has no result; its state is {job.state}")
+    return job.result

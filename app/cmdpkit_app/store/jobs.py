@@ -1,0 +1,165 @@
+"""Jobs as users see them: submitting, reading, listing, cancelling and deleting."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, Table, bindparam, func, select, update
+from sqlalchemy.exc import IntegrityError
+
+from cmdpkit.errors import InputError, LimitError
+from cmdpkit.resources import UNFINISHED, Job, JobLimits, JobRequest, JobSummary, Page
+from cmdpkit_app.settings import Settings
+from cmdpkit_app.store import resources
+from cmdpkit_app.store.database import Database, Now
+from cmdpkit_app.store.errors import ConflictError, NotFoundError, QueueFullError
+from cmdpkit_app.store.outputs import job_that_learned
+from cmdpkit_app.store.records import load_policy
+from cmdpkit_app.store.schema import datasets, jobs, policies, problems
+from cmdpkit_app.store.tasks import load_task
+
+_SUMMARIES = select(jobs.c.number, jobs.c[*JobSummary.model_fields])
+_QUEUED = select(func.count()).where(jobs.c.state == "queued")
+_AGES = select(jobs.c.id, jobs.c.state, Now() - jobs.c.created_at).where(
+    jobs.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+def submit(
+    database: Database, settings: Settings, request: JobRequest, idempotency_key: str | None = None
+) -> Job:
+    """Check a request in full, and only then queue it. A key that was seen before gives its first job."""
+    fields = request.model_dump()
+    digest = _digest(fields)
+    with database.read() as connection:
+        if earlier := _submitted_with(connection, idempotency_key, digest):
+            return earlier
+        _check_room(connection, settings)
+        _hold_inputs(connection, request)
+        _check_unseen_data(connection, request)
+    columns = _limits(request.limits, settings) | request.model_dump(exclude={"options", "limits"})
+    columns["options"] = load_task(database, fields).options.model_dump(mode="json")
+    columns["kind"] = _digest(columns | {"seed": None})
+    try:
+        with database.write() as connection:
+            _check_room(connection, settings)
+            columns["problem_name"] = _hold_inputs(connection, request)
+            return _job(
+                resources.add(
+                    connection, jobs, idempotency_key=idempotency_key, request_digest=digest, **columns
+                )
+            )
+    except IntegrityError:
+        # The same key was submitted while this request was being checked.
+        with database.read() as connection:
+            if earlier := _submitted_with(connection, idempotency_key, digest):
+                return earlier
+        raise
+
+
+def get_job(database: Database, job_id: str) -> Job:
+    with database.read() as connection:
+        return _job(resources.get(connection, jobs, job_id))
+
+
+def list_jobs(
+    database: Database, filters: Mapping[str, str], limit: int, cursor: str | None
+) -> Page[JobSummary]:
+    with database.read() as connection:
+        rows, cursor = resources.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
+    return Page[JobSummary].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
+
+
+def ages_of_unfinished(database: Database, job_ids: Collection[str]) -> dict[str, float]:
+    """The seconds since each of these jobs was submitted, leaving out those that have finished."""
+    # The state is tested here, since in SQL it would tempt the planner to walk the whole queue.
+    with database.read() as connection:
+        rows = connection.execute(_AGES, {"ids": list(job_ids)})
+        return {job_id: age for job_id, state, age in rows if state in UNFINISHED}
+
+
+def cancel_job(database: Database, job_id: str) -> Job:
+    """A job that has finished is left as it is. A running job's worker finds that it has lost it."""
+    with database.write() as connection:
+        unfinished = update(jobs).where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
+        connection.execute(unfinished.values(state="cancelled", finished_at=Now()))
+        return _job(resources.get(connection, jobs, job_id))
+
+
+def delete_job(database: Database, job_id: str) -> None:
+    with database.write() as connection:
+        if (state := resources.get(connection, jobs, job_id)["state"]) in UNFINISHED:
+            raise ConflictError(f"job {job_id} is {state}; cancel it first")
+        resources.remove(connection, jobs, job_id)
+
+
+def _job(row: RowMapping) -> Job:
+    limits = {"seconds": row["limit_seconds"], "memory_mb": row["limit_memory_mb"]}
+    return Job.model_validate({**row, "limits": limits}, extra="ignore")
+
+
+def _digest(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def _submitted_with(connection: Connection, idempotency_key: str | None, digest: str) -> Job | None:
+    if idempotency_key is None:
+        return None
+    row = connection.execute(select(jobs).where(jobs.c.idempotency_key == idempotency_key)).mappings().first()
+    if row and row["request_digest"] != digest:
+        raise InputError(
+            f"this Idempotency-Key was used for a different request, which became job {row['id']}",
+            field="Idempotency-Key",
+        )
+    return _job(row) if row else None
+
+
+def _check_room(connection: Connection, settings: Settings) -> None:
+    if connection.execute(_QUEUED).scalar_one() >= settings.max_queued_jobs:
+        raise QueueFullError(
+            f"the queue is at its limit of {settings.max_queued_jobs:,} jobs (CMDPKIT_MAX_QUEUED_JOBS); "
+            "try again when some have started"
+        )
+
+
+def _limits(asked: JobLimits, settings: Settings) -> dict[str, Any]:
+    limits = {}
+    for name, most in (("seconds", settings.job_seconds), ("memory_mb", settings.job_memory_mb)):
+        limits[f"limit_{name}"] = value = getattr(asked, name) or most
+        if value > most:
+            raise LimitError(
+                f"limits.{name} is past the limit of {most:,.0f} (CMDPKIT_JOB_{name.upper()})",
+                field=f"limits.{name}",
+            )
+    return limits
+
+
+def _hold_inputs(connection: Connection, request: JobRequest) -> str | None:
+    """Check that the inputs exist, and keep them until the transaction ends. Returns the problem's name."""
+
+    def hold(table: Table, field: str) -> RowMapping:
+        try:
+            return resources.get(connection, table, getattr(request, field), hold=True)
+        except NotFoundError as error:
+            raise InputError(str(error), field=field) from None
+
+    if request.dataset_id:
+        hold(datasets, "dataset_id")
+    if request.policy_id:
+        of_job = connection.scalar(select(jobs.c.id).where(jobs.c.id == request.policy_id))
+        row = hold(jobs if of_job else policies, "policy_id")
+        if of_job and row["policy_rows"] is None:
+            raise InputError(f"job {of_job} has no policy; its state is {row['state']}", field="policy_id")
+    return hold(problems, "problem_id")["name"]
+
+
+def _check_unseen_data(connection: Connection, request: JobRequest) -> None:
+    if not (request.policy_id and request.dataset_id):
+        return
+    if job_id := job_that_learned(connection, load_policy(connection, request.policy_id), request.dataset_id):
+        raise InputError(
+            f"job {job_id} learned this policy from the transitions in this dataset, so they cannot judge it "
+            "fairly; use that job's own certificate, or evaluate on data that the policy has never seen",
+            field="dataset_id",
+        )
