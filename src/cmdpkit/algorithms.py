@@ -34,6 +34,10 @@ def load_algorithm(name: str) -> Algorithm[Any]:
     return import_module(ALGORITHMS[name]).ALGORITHM
 
 
+def default_algorithm(*, has_data: bool, has_policy: bool) -> str:
+    return "evaluate" if has_policy else "adaptive-dpdl" if has_data else "plan"
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
     result: Result

@@ -15,3 +15,13 @@ class InputError(ValueError):
 
 class LimitError(InputError):
     """Input past one of the stated limits."""
+
+
+class ServiceError(RuntimeError):
+    """A service refused a request, could not be reached, or did not finish a job."""
+
+    def __init__(self, message: str, *, status: int | None = None, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status of a refusal."""
+        self.field = field

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,16 @@ class Transitions:
 
     def describe(self, row: int) -> str:
         return f"state {self.states[self.state[row]]!r}, action {self.actions[self.action[row]]!r}"
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The table by column, as the readers take it."""
+        states = np.array([*self.states, None], object)  # NO_STATE indexes the None
+        return {
+            "state": states[self.state].tolist(),
+            "action": np.array(self.actions, object)[self.action].tolist(),
+            "next_state": states[self.next_state].tolist(),
+            "terminated": self.terminated.astype(int).tolist(),
+        } | {name: values.tolist() for name, values in self.signals.items()}
 
     def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
         """The same rows as a problem sees them: in its labels, with its signals, and its terminal states."""
@@ -116,6 +126,10 @@ class ModelTable(Transitions):
     step: Codes | None = None
     """From 0, for a finite-horizon model that changes with time."""
 
+    def columns(self) -> dict[str, list[Any]]:
+        steps = {} if self.step is None else {"step": self.step.tolist()}
+        return steps | super().columns() | {"probability": self.probability.tolist()}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Log(Transitions):
@@ -130,6 +144,13 @@ class Log(Transitions):
     @property
     def episodes(self) -> int:
         return 0 if self.episode_first is None else len(self.episode_first) - 1
+
+    def columns(self) -> dict[str, list[Any]]:
+        if self.episode_first is None:
+            return super().columns()
+        episode = np.repeat(np.arange(self.episodes), np.diff(self.episode_first))
+        step = np.arange(len(self)) - self.episode_first[episode]
+        return {"episode": episode.tolist(), "step": step.tolist()} | super().columns()
 
     @property
     def first_states(self) -> Codes:

@@ -9,6 +9,7 @@ from cmdpkit.results.certificate import Certificate, ConstraintReport
 from cmdpkit.results.offline import Advice, Behaviour
 from cmdpkit.results.online import OnlineReport
 from cmdpkit.results.planning import Frontier, PlanReport
+from cmdpkit.results.summary import summarise
 
 Outcome = Literal["optimal", "learned", "evaluated", "infeasible", "unbounded", "limit_reached"]
 
@@ -44,6 +45,9 @@ class Result(Record):
     advice: Omitted[Advice] = None
     online: Omitted[OnlineReport] = None
     notes: list[str] = []
+
+    def __str__(self) -> str:
+        return summarise(self)
 
     def with_true_values(self, values: Mapping[str, float]) -> Self:
         def scored(report: Scored) -> Scored:

@@ -1,0 +1,87 @@
+"""`cmdpkit check`, which shows how a file is read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from cmdpkit.cli import arguments, output
+
+if TYPE_CHECKING:
+    from cmdpkit.policy import Policy
+    from cmdpkit.problem import Problem
+    from cmdpkit.transitions import Log, Transitions
+
+
+def check(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A log, a spec or a policy.")],
+    kind: Annotated[
+        Literal["log", "problem", "policy"] | None,
+        typer.Option("--as", help="By default a .json file is a problem, and any other a log."),
+    ] = None,
+    transitions: arguments.TransitionsFile = None,
+    columns: arguments.Columns = None,
+    last_row: arguments.LastRow = None,
+) -> None:
+    """Read a file and show what was understood."""
+    import cmdpkit
+    from cmdpkit.results.summary import format_list
+
+    read: Log | Problem | Policy
+    match kind or ("problem" if transitions or file.suffix.lower() == ".json" else "log"):
+        case "problem":
+            sections = _problem(read := cmdpkit.read_problem(file, transitions))
+        case "policy":
+            sections = _policy(read := cmdpkit.read_policy(file))
+        case "log":
+            read = cmdpkit.read_log(file, columns=arguments.parse_columns(columns), last_row=last_row)
+            sections = _log(read)
+    output.show("\n\n".join(filter(None, [*sections, format_list("Notes:", read.notes)])))
+
+
+def _log(log: "Log") -> Iterator[str]:
+    episodes = f"in {log.episodes:,} episodes" if log.episodes else "in no known order"
+    yield f"A log of {len(log):,} transitions {episodes}. An episode ends on {log.terminated.sum():,} of them."
+    yield from _transitions(log)
+
+
+def _problem(problem: "Problem") -> Iterator[str]:
+    from cmdpkit.results.summary import format_budget, format_list
+
+    spec, table = problem.spec, problem.transitions
+    criterion = ", ".join(f"{name} {value}" for name, value in spec.criterion.model_dump().items())
+    yield (
+        f"A problem to {'maximize' if spec.maximize else 'minimize'} {spec.objective}, with "
+        f"{'no model' if table is None else f'a model of {len(table):,} rows'}.\nCriterion: {criterion}"
+    )
+    yield format_list("Budgets:", map(format_budget, spec.constraints))
+    if table is not None:
+        yield from _transitions(table)
+
+
+def _policy(policy: "Policy") -> Iterator[str]:
+    from cmdpkit.results.summary import format_table
+
+    yield f"A policy of {len(policy):,} rows."
+    yield _labels(policy)
+    first = policy.columns(slice(10))
+    yield format_table(list(first), list(zip(*first.values(), strict=True)))
+
+
+def _transitions(table: "Transitions") -> Iterator[str]:
+    from cmdpkit.results.summary import format_list, format_table
+
+    yield _labels(table)
+    signals = [(name, values.min(), values.mean(), values.max()) for name, values in table.signals.items()]
+    yield format_table(("Signal", "Least", "Mean", "Greatest"), signals, most=len(signals))
+    yield format_list("Not usable as signals:", (defect.message for defect in table.defects.values()))
+
+
+def _labels(table: "Transitions | Policy") -> str:
+    from cmdpkit.labels import preview
+
+    return (
+        f"{len(table.states):,} states: {preview(table.states)}\n"
+        f"{len(table.actions):,} actions: {preview(table.actions)}"
+    )

@@ -1,0 +1,16 @@
+"""The table of commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import typer
+
+from cmdpkit.cli import check, remote, solve
+
+app = typer.Typer(
+    help="Find the best policy that keeps within its budgets, from a model or a log, with a certificate.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(solve.solve)
+app.command()(check.check)
+app.add_typer(remote.app, name="remote")

@@ -1,0 +1,62 @@
+"""What the commands show: progress, results, files and exit codes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from cmdpkit.policy import Policy
+    from cmdpkit.results.result import Result
+
+
+class ExitCode(IntEnum):
+    FAILED = 1
+    BAD_INPUT = 2
+    NOT_CERTIFIED = 3
+
+
+def printable(text: str) -> str:
+    """Users' labels must not reach the terminal as control sequences."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
+def show(text: str) -> None:
+    print(printable(text))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that moves the bar. Only a terminal shows it."""
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda fraction: bar.update(task, completed=fraction)
+
+
+def write_policy(policy: "Policy | None", path: Path) -> None:
+    from cmdpkit.tables.writing import csv_chunks
+
+    if policy is None:
+        print("There is no policy to write.", file=sys.stderr)
+        return
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(csv_chunks(policy.columns()))
+
+
+def finish(result: "Result", *, as_json: bool, require_certified: bool) -> None:
+    if as_json:
+        print(result.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        show(str(result))
+    if require_certified and result.certificate.verdict != "certified":
+        raise typer.Exit(ExitCode.NOT_CERTIFIED)

@@ -1,0 +1,5 @@
+"""A typed client for the HTTP API."""
+
+from cmdpkit.client.client import Client
+
+__all__ = ["Client"]

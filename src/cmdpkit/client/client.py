@@ -1,0 +1,204 @@
+"""One method for each thing that a user does with a service."""
+
+import io
+import json
+import math
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
+from urllib.parse import quote
+
+from cmdpkit.client.connection import Connection
+from cmdpkit.errors import InputError, ServiceError
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.record import Record
+from cmdpkit.resources import Curves, DatasetInfo, Job, JobState, JobSummary, Page, PolicyInfo, ProblemInfo
+from cmdpkit.results.result import Result
+from cmdpkit.tables.writing import csv_chunks
+from cmdpkit.transitions import Transitions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table: TypeAlias = "str | Path | pd.DataFrame | Transitions | Policy"
+Reply = TypeVar("Reply", bound=Record)
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LONGEST_POLL = 30
+
+
+class Client:
+    """`url` and `key` default to CMDPKIT_URL and CMDPKIT_API_KEY.
+
+    While the service is away or busy, a call keeps trying for `retry_for` seconds. Then, and for any
+    refusal, it raises `ServiceError` with the service's own message.
+    """
+
+    def __init__(self, url: str | None = None, key: str | None = None, *, retry_for: float = 30) -> None:
+        key = (key or os.environ.get("CMDPKIT_API_KEY", "")).strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise InputError(
+                "a key is needed: pass the one that `cmdpkit serve` shows, or set CMDPKIT_API_KEY"
+            )
+        self._connection = Connection(url or os.environ.get("CMDPKIT_URL", DEFAULT_URL), key, retry_for)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def upload_problem(
+        self, problem: Problem | Mapping[str, Any] | str | Path, transitions: "Table | None" = None
+    ) -> ProblemInfo:
+        if isinstance(problem, Problem):
+            transitions = problem.transitions if transitions is None else transitions
+            problem = problem.spec.model_dump(mode="json")
+        spec = json.dumps(dict(problem)).encode() if isinstance(problem, Mapping) else problem
+        return self._upload(ProblemInfo, "problems", {"spec": spec, "transitions": transitions})
+
+    def upload_dataset(
+        self, log: Table, *, columns: Mapping[str, str | None] | None = None, last_row: str | None = None
+    ) -> DatasetInfo:
+        fields = {"columns": json.dumps(dict(columns)) if columns else None, "last_row": last_row}
+        return self._upload(DatasetInfo, "datasets", {"file": log}, _given(fields))
+
+    def upload_policy(self, policy: Table) -> PolicyInfo:
+        return self._upload(PolicyInfo, "policies", {"file": policy})
+
+    def submit(
+        self,
+        algorithm: str,
+        problem_id: str,
+        dataset_id: str | None = None,
+        *,
+        policy_id: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        limits: Mapping[str, float] | None = None,
+    ) -> Job:
+        """Queue a job. However often the request has to be repeated, it makes one job."""
+        request = {
+            "algorithm": algorithm,
+            "problem_id": problem_id,
+            "dataset_id": dataset_id,
+            "policy_id": policy_id,
+            "options": dict(options or {}),
+            "seed": seed,
+            "limits": dict(limits or {}),
+        }
+        # The service names a NaN's field; httpx would refuse to encode it, and name nothing.
+        headers = {"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"}
+        return self._call(Job, "POST", "/v1/jobs", content=json.dumps(request), headers=headers)
+
+    def job(self, job_id: str, *, wait: int = 0) -> Job:
+        """The job as it is now, or as soon as it finishes within `wait` seconds."""
+        return self._call(
+            Job, "GET", _path("jobs", job_id), headers={"Prefer": f"wait={wait}"} if wait else {}
+        )
+
+    def jobs(
+        self, *, state: JobState | str | None = None, algorithm: str | None = None
+    ) -> Iterator[JobSummary]:
+        """Newest first, fetched a page at a time."""
+        query = {"state": state, "algorithm": algorithm}
+        while True:
+            page = self._call(Page[JobSummary], "GET", "/v1/jobs", params=_given(query))
+            yield from page.items
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
+    def wait(
+        self, job_id: str, *, timeout: float = math.inf, progress: Callable[[float], object] | None = None
+    ) -> Result:
+        """Raises ServiceError if the job fails or is cancelled, and TimeoutError after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while True:
+            patience = min(1 if progress else LONGEST_POLL, max(0, deadline - time.monotonic()))
+            job = self.job(job_id, wait=math.ceil(patience))
+            if progress:
+                progress(job.progress)
+            if job.result:
+                return job.result
+            if job.finished:
+                ending = f"failed: {job.error}" if job.state == "failed" else "was cancelled"
+                raise ServiceError(f"job {job_id} {ending}")
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"job {job_id} is still {job.state} after {timeout:g} s")
+
+    def curves(self, job_id: str, *, after: int | None = None) -> list[dict[str, int | float]]:
+        """The points so far, or those after an index."""
+        params = _given({"after": after})
+        return self._call(Curves, "GET", _path("jobs", job_id, "curves"), params=params).points
+
+    def stream_curves(self, job_id: str) -> Iterator[dict[str, int | float]]:
+        """Each point once, as it appears, until the job finishes."""
+        after, job = None, self.job(job_id)
+        while True:
+            for point in self.curves(job_id, after=after):
+                after = int(point["index"])
+                yield point
+            if job.finished:
+                return
+            job = self.job(job_id, wait=1)
+
+    def cancel(self, job_id: str) -> Job:
+        return self._call(Job, "POST", _path("jobs", job_id, "cancel"))
+
+    def download(self, job_id: str, part: Literal["policy", "curves"], path: str | Path) -> None:
+        """Save a job's policy or curves as CSV."""
+        reply = self._connection.send("GET", _path("jobs", job_id, part), params={"format": "csv"})
+        Path(path).write_bytes(reply.content)
+
+    def policy(self, job_id: str) -> Policy:
+        from cmdpkit.tables.policies import read_policy  # only this method needs a table reader
+
+        with TemporaryDirectory() as folder:
+            self.download(job_id, "policy", path := Path(folder, "policy.csv"))
+            return read_policy(path)
+
+    def delete(self, kind: Literal["problems", "datasets", "policies", "jobs"], resource_id: str) -> None:
+        self._connection.send("DELETE", _path(kind, resource_id), repeatable=False)
+
+    def _call(self, reply: type[Reply], method: str, path: str, **request: Any) -> Reply:
+        # A newer service may add fields.
+        return reply.model_validate_json(
+            self._connection.send(method, path, **request).content, extra="ignore"
+        )
+
+    def _upload(
+        self,
+        reply: type[Reply],
+        kind: str,
+        parts: Mapping[str, "Table | bytes | None"],
+        fields: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        with ExitStack() as opened:
+            files = {name: opened.enter_context(_open(part)) for name, part in _given(parts).items()}
+            return self._call(reply, "POST", f"/v1/{kind}", files=files, data=fields, repeatable=False)
+
+
+def _open(part: "Table | bytes") -> IO[bytes]:
+    if isinstance(part, str | Path):
+        return Path(part).open("rb")
+    if isinstance(part, Transitions | Policy):
+        return io.BytesIO("".join(csv_chunks(part.columns())).encode())
+    return io.BytesIO(part if isinstance(part, bytes) else part.to_parquet())
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _path(*segments: str) -> str:
+    return "/v1/" + "/".join(quote(segment, safe="") for segment in segments)

@@ -1,0 +1,147 @@
+"""A result as plain text, which opens with the verdict."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from cmdpkit.results.certificate import Certificate, ConstraintReport
+from cmdpkit.results.offline import Advice, Behaviour
+from cmdpkit.results.planning import Frontier
+from cmdpkit.spec import Constraint
+
+if TYPE_CHECKING:
+    from cmdpkit.results.result import Result
+
+
+def summarise(result: "Result") -> str:
+    return "\n\n".join(filter(None, _sections(result)))
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[object]], most: int = 20) -> str:
+    """Aligned columns, without those that are empty, and cut off after `most` rows."""
+    if not rows:
+        return ""
+    columns = [
+        [name, *map(_text, cells)]
+        for name, *cells in zip(header, *rows[:most], strict=True)
+        if any(cell is not None for cell in cells)
+    ]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    lines = ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
+    if len(rows) > most:
+        lines.append(f"... and {len(rows) - most:,} more")
+    return "\n".join(lines)
+
+
+def format_list(title: str, items: Iterable[str]) -> str:
+    lines = [f"- {item}" for item in items]
+    return "\n".join([title, *lines]) if lines else ""
+
+
+def _sections(result: "Result") -> Iterator[str]:
+    yield result.certificate.reason
+    yield _objective(result)
+    yield _constraints(result.certificate)
+    if result.plan and result.plan.nearest_budgets:
+        yield format_list("Nearest budgets that can be met:", map(format_budget, result.plan.nearest_budgets))
+    if result.frontier:
+        yield _frontier(result.frontier)
+    if rounded := result.rounded:
+        yield (
+            f"With only the likeliest action in each state, {rounded.objective.signal} is "
+            f"{_text(rounded.objective.value)} and the verdict is {rounded.certificate.verdict}."
+        )
+    if result.behaviour:
+        yield _behaviour(result.behaviour)
+    if result.advice and result.certificate.verdict != "certified":
+        yield _advice(result.advice)
+    yield format_list("Assumptions:", result.certificate.assumptions)
+    yield format_list("Notes:", result.notes)
+
+
+def _objective(result: "Result") -> str:
+    objective, exact = result.objective, result.certificate.basis == "model"
+    lines = [f"Outcome: {result.outcome.replace('_', ' ')}"]
+    if objective.value is not None:
+        details = ["exact" if exact else "estimate"]
+        if objective.interval:
+            details.append(_interval(objective.interval))
+        if objective.true_value is not None:
+            details.append(f"{_text(objective.true_value)} on the model")
+        lines.append(f"Objective: {objective.signal} = {_text(objective.value)} ({'; '.join(details)})")
+    gap = result.plan.gap if result.plan else result.online.gap if result.online else None
+    if gap is not None and result.outcome != "optimal":
+        lines.append(f"Gap to the best possible: {_text(gap)}")
+    return "\n".join(lines)
+
+
+def _constraints(certificate: Certificate) -> str:
+    exact = certificate.basis == "model"
+    bound = f"Bound at {certificate.confidence * 100:g}%"
+    # Failures come first, so that a long table cannot hide one.
+    reports = sorted(certificate.constraints, key=lambda each: each.verdict == "certified")
+    return format_table(
+        ("Budget", "Value" if exact else "Estimate", bound, "On the model", "Shadow price", "Verdict"),
+        [
+            (
+                format_budget(each),
+                each.value,
+                None if exact else each.bound,
+                each.true_value,
+                each.shadow_price,
+                each.verdict,
+            )
+            for each in reports
+        ],
+    )
+
+
+def _frontier(frontier: Frontier) -> str:
+    return format_table(
+        (f"{frontier.signal} {frontier.side.replace('_', ' ')}", "Best objective"),
+        [(corner.budget, corner.objective) for corner in frontier.corners],
+    )
+
+
+def _behaviour(behaviour: Behaviour) -> str:
+    finding = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
+    table = format_table(
+        ("Signal", "Logged", "Policy", "Difference"),
+        [
+            (
+                each.signal,
+                each.logged,
+                each.policy,
+                each.difference_interval and _interval(each.difference_interval),
+            )
+            for each in behaviour.signals
+        ],
+    )
+    return (
+        f"The objective is {finding[behaviour.objective]} that of the logged behaviour (estimates):\n{table}"
+    )
+
+
+def _advice(advice: Advice) -> str:
+    steps = []
+    if budgets := advice.estimated_certifiable_budgets:
+        steps.append(f"Loosen the budgets to about: {', '.join(map(format_budget, budgets))}.")
+    if advice.estimated_rows_needed:
+        steps.append(f"Collect about {advice.estimated_rows_needed:,} rows in all.")
+    steps += [
+        f"Collect more of state {pair.state!r}, action {pair.action!r} ({pair.rows:,} rows now)."
+        for pair in advice.thin_pairs[:5]
+    ]
+    return format_list("What might lead to a certificate (estimates):", steps)
+
+
+def format_budget(limits: Constraint | ConstraintReport) -> str:
+    sides = (("at least", limits.at_least), ("at most", limits.at_most))
+    return f"{limits.signal} " + " and ".join(f"{side} {_text(at)}" for side, at in sides if at is not None)
+
+
+def _interval(ends: tuple[float, float]) -> str:
+    return f"{_text(ends[0])} to {_text(ends[1])}"
+
+
+def _text(cell: object) -> str:
+    return "-" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)

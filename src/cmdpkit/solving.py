@@ -1,0 +1,60 @@
+"""Solving in the caller's own process, with no server."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cmdpkit.algorithms import Output, default_algorithm, prepare
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.solver import Point
+from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.policies import read_policy
+from cmdpkit.tables.problems import read_problem
+from cmdpkit.transitions import Log
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Output):
+    curves: list[Point]
+
+    def __repr__(self) -> str:
+        return str(self.result)
+
+
+def solve(
+    problem: Problem | Mapping[str, Any] | str | Path,
+    data: "Log | pd.DataFrame | str | Path | None" = None,
+    *,
+    algorithm: str | None = None,
+    policy: "Policy | pd.DataFrame | str | Path | None" = None,
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: Callable[[float], object] | None = None,
+) -> Solution:
+    """Find the best policy within the budgets, or judge the given `policy`.
+
+    The default algorithm is `evaluate` with a policy, `adaptive-dpdl` with data, and otherwise `plan`.
+    `progress` is called with the share of the work that is done. Bad input raises `InputError`.
+    """
+    task = prepare(
+        algorithm or default_algorithm(has_data=data is not None, has_policy=policy is not None),
+        problem if isinstance(problem, Problem) else read_problem(problem),
+        log=data if data is None or isinstance(data, Log) else read_log(data),
+        policy=policy if policy is None or isinstance(policy, Policy) else read_policy(policy),
+        options=options,
+    )
+    curves: list[Point] = []
+
+    def record(fraction: float, point: Point | None = None) -> None:
+        if point is not None:
+            curves.append({"index": len(curves), **point})
+        if progress:
+            progress(fraction)
+
+    output = task.run(seed, record)
+    return Solution(output.result, output.policy, output.options, curves)
