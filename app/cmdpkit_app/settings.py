@@ -1,9 +1,10 @@
 """The service's settings, from `CMDPKIT_*` variables."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MB = 1024**2
@@ -40,7 +41,14 @@ class Settings(BaseSettings):
     max_json_mb: PositiveInt = 64
     max_queued_jobs: PositiveInt = 10_000
 
-    workers: NonNegativeInt | None = None
+    workers: PositiveInt = Field(default_factory=lambda: min(os.cpu_count() or 1, 8))
+    """How many jobs one process of `serve` or `worker` runs at once."""
+    warm_up: bool = True
+    """Compile every kernel before saying ready. Otherwise the first job that needs one waits for it."""
+    lease_seconds: Annotated[float, Field(ge=2)] = 15
+    """How long a worker may be silent before its jobs go to another."""
+    shutdown_seconds: NonNegativeFloat = 5
+    """How long running jobs may go on after a request to stop, before they return to the queue."""
     job_seconds: PositiveFloat = 86_400
     """The most time that a job may ask for, and what it gets if it does not ask."""
     job_memory_mb: PositiveInt = 8192

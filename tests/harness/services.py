@@ -4,7 +4,7 @@
         job = service.run(algorithm="plan", problem_id=service.add_problem(spec))
         service.api.restart()
 
-Keyword arguments become settings: `Embedded(folder, job_time_limit=1)` sets CMDPKIT_JOB_TIME_LIMIT.
+Keyword arguments become settings: `Embedded(folder, job_seconds=1)` sets CMDPKIT_JOB_SECONDS.
 """
 
 import os
@@ -74,7 +74,7 @@ class Embedded:
 
     @property
     def database_url(self):
-        return self.settings.get("database_url", f"sqlite:///{self.data_dir / 'cmdpkit.db'}")
+        return self.settings.get("database_url", f"sqlite:///{self.data_dir / 'cmdpkit.sqlite'}")
 
     def _start(self):
         command = [*CMDPKIT, "serve", "--port", self.port]

@@ -30,8 +30,9 @@ def append_points(connection: Connection, job_id: str, first_index: int, points:
     )
 
 
-def clear_points(connection: Connection, job_id: str) -> None:
-    connection.execute(delete(curve_chunks).where(curve_chunks.c.job_id == job_id))
+def clear_points(connection: Connection, job_id: str, first_index: int = 0) -> None:
+    later = curve_chunks.c.first_index >= first_index
+    connection.execute(delete(curve_chunks).where(curve_chunks.c.job_id == job_id, later))
 
 
 def load_curves(

@@ -14,7 +14,8 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from cmdpkit_app.settings import Settings
 
-UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, Timeout)
+# PostgreSQL's InternalError covers a transaction that timed out, and a standby that is not yet promoted.
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError, Timeout)
 """What is raised while the database is down or too busy. The same call may work later."""
 
 LOCK_WAIT_SECONDS = 20

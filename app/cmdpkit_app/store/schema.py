@@ -78,7 +78,6 @@ jobs = resource_table(
     Column("state", Text, nullable=False, default="queued"),
     Column("progress", Double, nullable=False, default=0.0),
     Column("attempt", Integer, nullable=False, default=0),
-    Column("worker_id", Text),
     Column("lease_expires_at", Double),
     Column("crashes", Integer, nullable=False, default=0),
     Column("tried_seconds", Double, nullable=False, default=0.0),

@@ -57,7 +57,6 @@ def _create_jobs() -> None:
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("progress", sa.Double, nullable=False),
         sa.Column("attempt", sa.Integer, nullable=False),
-        sa.Column("worker_id", sa.Text),
         sa.Column("lease_expires_at", sa.Double),
         sa.Column("crashes", sa.Integer, nullable=False),
         sa.Column("tried_seconds", sa.Double, nullable=False),

@@ -2,7 +2,7 @@
 
 import typer
 
-from cmdpkit.cli import check, remote, solve
+from cmdpkit.cli import check, remote, service, solve
 
 app = typer.Typer(
     help="Find the best policy that keeps within its budgets, from a model or a log, with a certificate.",
@@ -13,4 +13,8 @@ app = typer.Typer(
 )
 app.command()(solve.solve)
 app.command()(check.check)
+app.command()(service.serve)
+app.command()(service.worker)
+app.command()(service.migrate)
+app.add_typer(service.keys, name="keys")
 app.add_typer(remote.app, name="remote")

@@ -1,0 +1,41 @@
+"""The HTTP server around the application."""
+
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from cmdpkit_app.settings import Settings
+
+# How long a request that is under way may hold up a shutdown.
+REQUEST_GRACE_SECONDS = 10
+
+
+class Server(uvicorn.Server):
+    """It listens as soon as it is built, so that its address is known before it runs."""
+
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                host=settings.host,
+                port=settings.port,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                ws="none",
+                timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
+            )
+        )
+        self._app = app
+        self.socket = self.config.bind_socket()
+        self.socket.listen()
+
+    @property
+    def url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.config.host, self.config.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.state.service.waiter.release_all()
+        await super().shutdown(sockets)

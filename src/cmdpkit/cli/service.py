@@ -1,0 +1,226 @@
+"""The commands that run and administer the service, which is imported only when one of them runs."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from cmdpkit.cli.output import ExitCode, show
+from cmdpkit.errors import InputError, ServiceError
+
+if TYPE_CHECKING:
+    from cmdpkit_app.settings import Settings
+    from cmdpkit_app.store.database import Database
+
+DataDir = Annotated[
+    Path | None, typer.Option(help="The folder of the database and the first key.  [default: ~/.cmdpkit]")
+]
+Workers = Annotated[
+    int | None, typer.Option(help="How many jobs run at once.  [default: one for each core, up to 8]")
+]
+
+_REVOKED = "the first key was revoked; `cmdpkit keys create NAME` makes another"
+
+keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+
+
+def serve(
+    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    port: Annotated[int | None, typer.Option(help="0 takes any free port.  [default: 8000]")] = None,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+) -> None:
+    """Run the API and the dashboard. Unless CMDPKIT_BROKER_URL is set, run the jobs too."""
+    settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers)
+    with _until_asked_to_stop(settings, runs_jobs=not settings.broker_url) as database:
+        from cmdpkit_app.api.app import create_app
+        from cmdpkit_app.server import Server
+        from cmdpkit_app.store.keys import first_key
+        from cmdpkit_worker.pool import Pool
+
+        if settings.broker_url:
+            from cmdpkit_worker.celery_host import start_publishing
+
+            pool, wake = None, start_publishing(settings.broker_url)
+        else:
+            pool = Pool(settings, f"{socket.gethostname()}:{settings.data_dir.resolve()}")
+            wake = pool.wake
+        key = first_key(database, settings)
+        server = Server(create_app(settings, wake), settings)
+        with pool or nullcontext():
+            print(_greeting(server.url, key, settings), flush=True)
+            server.run([server.socket])
+
+
+def worker(
+    data_dir: DataDir = None,
+    workers: Workers = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Start nothing. Exit with 0 if a worker on this machine is ready.")
+    ] = False,
+) -> None:
+    """Run jobs for a service that has the same CMDPKIT_DATABASE_URL and CMDPKIT_BROKER_URL."""
+    settings = _settings(data_dir=data_dir, workers=workers)
+    machine = f"{socket.gethostname()}:"
+    if check:
+        from cmdpkit_app.store.workers import has_warm_worker
+
+        with _database(settings) as database, database.read() as connection:
+            raise typer.Exit(0 if has_warm_worker(connection, machine) else ExitCode.FAILED)
+    if not settings.broker_url:
+        raise InputError(
+            "a worker needs CMDPKIT_BROKER_URL; without one, `cmdpkit serve` runs the jobs itself"
+        )
+    with _until_asked_to_stop(settings, runs_jobs=True):
+        from cmdpkit_worker.celery_host import start_listening
+        from cmdpkit_worker.pool import Pool
+
+        name = f"{machine}{os.getpid()}"
+        with Pool(settings, name) as pool:
+            start_listening(settings.broker_url, name, pool.wake)
+            threading.Event().wait()
+
+
+def migrate(data_dir: DataDir = None) -> None:
+    """Bring the database up to this version. `serve` and `worker` do the same when they start."""
+    with _migrated(_settings(data_dir=data_dir)):
+        print("The database is up to date.")
+
+
+@keys.command("show")
+def show_key(data_dir: DataDir = None) -> None:
+    """Print the first key: the one in CMDPKIT_API_KEY, or else the one in the data folder."""
+    from cmdpkit_app.store.keys import first_key
+
+    settings = _settings(data_dir=data_dir)
+    with _migrated(settings) as database:
+        key = first_key(database, settings)
+    if key is None:
+        raise InputError(_REVOKED)
+    print(key)
+
+
+@keys.command("create")
+def create_key(
+    name: Annotated[str, typer.Argument(help="Who or what will use it.")], data_dir: DataDir = None
+) -> None:
+    """Print a new key. It cannot be shown again."""
+    from cmdpkit.resources import KeyRequest
+    from cmdpkit_app.store import keys as store
+
+    request = KeyRequest.parse({"name": name})
+    with _migrated(_settings(data_dir=data_dir)) as database, database.write() as connection:
+        _, key = store.create_key(connection, request.name)
+    print(key)
+
+
+@keys.command("list")
+def list_keys(data_dir: DataDir = None) -> None:
+    """Print each key's id, state and name."""
+    from cmdpkit_app.store import keys as store
+
+    with _migrated(_settings(data_dir=data_dir)) as database, database.read() as connection:
+        for key in store.all_keys(connection):
+            show(f"{key['id']}  {'revoked' if key['revoked_at'] else 'active '}  {key['name']}")
+
+
+@keys.command("revoke")
+def revoke_key(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="From `cmdpkit keys list`.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Refuse a key from now on, and end its dashboard sessions."""
+    from cmdpkit_app.store import keys as store
+    from cmdpkit_app.store.errors import NotFoundError
+
+    with _migrated(_settings(data_dir=data_dir)) as database, database.write() as connection:
+        try:
+            store.revoke_key(connection, key_id)
+        except NotFoundError as error:
+            raise InputError(str(error)) from None
+
+
+def _settings(**options: Any) -> "Settings":
+    """The environment's settings, overridden by the options that were given."""
+    from pydantic import ValidationError
+
+    from cmdpkit_app.settings import Settings
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        source = f"--{name.replace('_', '-')}" if name in given else f"CMDPKIT_{name.upper()}"
+        raise InputError(f"{source}: {first['msg']}") from None
+
+
+@contextmanager
+def _database(settings: "Settings") -> Iterator["Database"]:
+    from sqlalchemy.exc import ArgumentError
+
+    from cmdpkit_app.store.database import UNAVAILABLE, Database
+
+    try:
+        database = Database(settings)
+    except ArgumentError as error:
+        raise InputError(f"CMDPKIT_DATABASE_URL: {error}") from None
+    try:
+        yield database
+    except UNAVAILABLE as error:
+        raise ServiceError(f"the database cannot be reached: {str(error).splitlines()[0]}") from None
+    finally:
+        database.close()
+
+
+@contextmanager
+def _migrated(settings: "Settings") -> Iterator["Database"]:
+    from cmdpkit_app.store.migrate import migrate
+
+    with _database(settings) as database:
+        migrate(database)
+        yield database
+
+
+@contextmanager
+def _until_asked_to_stop(settings: "Settings", *, runs_jobs: bool) -> Iterator["Database"]:
+    """Set this process up as a service, and wait for its database. Ctrl-C or SIGTERM ends the block."""
+    # Jobs run side by side, so each gets one thread. This must precede the import of NumPy.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    # Numba turns to this folder when it cannot write beside the source.
+    os.environ.setdefault("XDG_CACHE_HOME", str(settings.data_dir.resolve() / "cache"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), _database(settings) as database:
+        from cmdpkit_app.logs import configure_logging
+        from cmdpkit_app.store.migrate import migrate
+        from cmdpkit_worker.process import start_template
+        from cmdpkit_worker.retry import patiently
+
+        configure_logging(settings.log_level)
+        if runs_jobs:
+            start_template()
+        patiently(lambda: migrate(database))
+        yield database
+
+
+def _greeting(url: str, key: str | None, settings: "Settings") -> str:
+    """Output that is not a terminal ends up in a log, so it never holds the key."""
+    serving = f"cmdpkit is serving at {url}, with its API described at {url}/docs"
+    if key is None:
+        return f"{serving}\nNote that {_REVOKED}."
+    if sys.stdout.isatty():
+        return f"{serving}\n  Key:        {key}\n  Dashboard:  {url}/#key={quote(key)}"
+    from cmdpkit_app.store.keys import KEY_FILE
+
+    place = "CMDPKIT_API_KEY" if settings.api_key else settings.data_dir.resolve() / KEY_FILE
+    return f"{serving}\nThe key is in {place}"

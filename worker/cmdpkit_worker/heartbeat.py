@@ -1,0 +1,50 @@
+"""A worker's heartbeat: it renews its own leases, says that it is alive, and sweeps up after the dead."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from cmdpkit_app.settings import Settings
+from cmdpkit_app.store import queue, workers
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.queue import Claim
+
+logger = logging.getLogger(__name__)
+
+BEATS_PER_LEASE = 8
+
+
+class Heartbeat:
+    def __init__(self, database: Database, settings: Settings, name: str) -> None:
+        self._database = database
+        self._name = name
+        self._slots = settings.workers
+        self._lease = settings.lease_seconds
+        self._warm = False
+        self._last_beat = self._in_touch_since = -math.inf
+
+    def keep_up(self, claims: Sequence[Claim], *, warm: bool) -> None:
+        """Call it often. It beats when a beat is due or there is news."""
+        if warm == self._warm and time.monotonic() < self._last_beat + self._lease / BEATS_PER_LEASE:
+            return
+        with self._database.write() as connection:
+            queue.renew(connection, claims, self._lease)
+            workers.announce(connection, self._name, slots=self._slots, warm=warm, lease=self._lease)
+            swept = queue.sweep(connection) if self._others_have_had_time() else []
+        now = time.monotonic()
+        if self._was_cut_off(now):
+            self._in_touch_since = now
+        if warm and not self._warm:
+            logger.info("worker ready", extra={"worker": self._name, "slots": self._slots})
+        self._last_beat, self._warm = now, warm
+        for job_id in swept:
+            logger.warning("job lost its worker", extra={"job_id": job_id})
+
+    def _others_have_had_time(self) -> bool:
+        """Leases also run out while the database is down. Live workers get the chance to renew theirs."""
+        now = time.monotonic()
+        return not self._was_cut_off(now) and now > self._in_touch_since + self._lease / 3
+
+    def _was_cut_off(self, now: float) -> bool:
+        return now > self._last_beat + self._lease * 2 / 3

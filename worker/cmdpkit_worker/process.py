@@ -1,0 +1,117 @@
+"""A solver process. Only a process of its own lets a job be stopped inside a native call, or crash alone.
+
+Each is forked from a template that has imported the solvers and run none of them, so a new one starts in
+milliseconds and inherits no thread pool or connection.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from cmdpkit.algorithms import ALGORITHMS
+from cmdpkit_app.logs import configure_logging
+from cmdpkit_app.settings import MB, Settings
+from cmdpkit_app.store.database import Database
+
+# Starting a process polls all the others, which races with joining one of them in another thread.
+_bookkeeping = threading.Lock()
+
+
+class ProcessDiedError(Exception):
+    """The solver process is gone."""
+
+
+def start_template() -> None:
+    """Returns at once, while the template goes on importing."""
+    forkserver.set_forkserver_preload(
+        [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *ALGORITHMS.values()]
+    )
+    forkserver.ensure_running()
+
+
+class SolverProcess:
+    def __init__(self, settings: Settings) -> None:
+        context = multiprocessing.get_context("forkserver")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_answer_calls, args=(theirs, settings), daemon=True)
+        with _bookkeeping, theirs:
+            self._process.start()
+        try:
+            self._handle = psutil.Process(self._process.pid)
+        except psutil.NoSuchProcess:
+            raise ProcessDiedError from None
+
+    def begin(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Start `function(database, *arguments)`."""
+        with _noticing_death():
+            self._pipe.send((function, arguments))
+
+    def is_done(self, timeout: float | None = 0) -> bool:
+        """Whether the call has returned or the process has died."""
+        return self._pipe.poll(timeout)
+
+    def result(self) -> Any:
+        with _noticing_death():
+            return self._pipe.recv()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self.begin(function, *arguments)
+        return self.result()
+
+    def memory_mb(self) -> float:
+        with _noticing_death():
+            return self._handle.memory_info().rss / MB
+
+    def cpu_seconds(self) -> float:
+        with _noticing_death():
+            return sum(self._handle.cpu_times()[:2])
+
+    def kill(self) -> str:
+        """Returns how the process ended, which is of interest if it had died already."""
+        with suppress(psutil.NoSuchProcess):
+            self._handle.kill()
+        with _bookkeeping:
+            self._process.join()
+        code = self._process.exitcode or 0
+        if code == -signal.SIGKILL:
+            return "its process was killed, as happens when the machine runs out of memory"
+        return f"its process ended with {signal.strsignal(-code) if code < 0 else f'the status {code}'}"
+
+
+@contextmanager
+def _noticing_death() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, ConnectionError, psutil.NoSuchProcess):
+        raise ProcessDiedError from None
+
+
+def _answer_calls(pipe: Connection, settings: Settings) -> None:
+    # These reach the whole process group, and it is the parent that decides when a job must stop.
+    for request_to_stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request_to_stop, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(OSError):
+        # When memory runs out, Linux should kill a job and not the service or its database.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    configure_logging(settings.log_level)
+    database = Database(settings)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, arguments = pipe.recv()
+            pipe.send(function(database, *arguments))
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

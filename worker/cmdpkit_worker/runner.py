@@ -1,0 +1,82 @@
+"""One attempt at a job, inside a solver process: load, solve, commit."""
+
+import logging
+import threading
+from collections import deque
+from typing import Self
+
+from cmdpkit.errors import InputError
+from cmdpkit.solver import Point
+from cmdpkit_app.store import queue
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.outputs import pack_output
+from cmdpkit_app.store.queue import Claim
+from cmdpkit_app.store.tasks import load_task
+from cmdpkit_worker.retry import patiently, write_patiently
+
+logger = logging.getLogger(__name__)
+
+REPORT_SECONDS = 0.25
+
+
+def run_job(database: Database, claim: Claim) -> str | None:
+    """Returns why the job failed, or None."""
+    try:
+        task = patiently(lambda: load_task(database, vars(claim)))
+        with Reporter(database, claim) as reporter:
+            output = pack_output(task.run(claim.seed, reporter))
+        if write_patiently(database, queue.succeed, claim, output, reporter.stored, reporter.take_points()):
+            logger.info("job succeeded", extra=claim.log_fields)
+    except InputError as error:
+        return str(error)
+    except MemoryError:
+        return "the job asked for more memory than its worker's machine could give"
+    except Exception as error:
+        logger.exception("the solver raised an error", extra=claim.log_fields)
+        return f"internal error: {error!r}"
+    return None
+
+
+class Reporter:
+    """A progress callback that never waits: a thread writes what it has gathered, in batches."""
+
+    def __init__(self, database: Database, claim: Claim) -> None:
+        self.stored = 0
+        self._database = database
+        self._claim = claim
+        self._fraction = 0.0
+        self._points: deque[Point] = deque()
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._write_until_done, daemon=True)
+        self._error: Exception | None = None
+
+    def __call__(self, fraction: float, point: Point | None = None) -> None:
+        self._fraction = fraction
+        if point is not None:
+            self._points.append(dict(point))
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._done.set()
+        self._thread.join()
+        if self._error:
+            raise self._error
+
+    def take_points(self) -> list[Point]:
+        return [self._points.popleft() for _ in range(len(self._points))]
+
+    def _write_until_done(self) -> None:
+        written = 0.0
+        try:
+            while not self._done.wait(REPORT_SECONDS):
+                fraction, points = float(self._fraction), self.take_points()
+                if points or fraction != written:
+                    write_patiently(self._database, queue.report, self._claim, fraction, self.stored, points)
+                    written = fraction
+                    self.stored += len(points)
+        except Exception as error:
+            # Otherwise the job would succeed with a hole in its curves.
+            self._error = error

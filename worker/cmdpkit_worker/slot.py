@@ -1,0 +1,164 @@
+"""A slot: a thread that keeps one solver process alive, hands it jobs and holds them to their limits."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cmdpkit_app.settings import Settings
+from cmdpkit_app.store import queue
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.queue import Claim
+from cmdpkit_worker import warm_up
+from cmdpkit_worker.process import ProcessDiedError, SolverProcess
+from cmdpkit_worker.retry import RETRY_SECONDS, write_patiently
+from cmdpkit_worker.runner import run_job
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.05
+# A process that a job leaves larger than this is replaced, which gives the memory back.
+MAX_IDLE_MB = 600
+
+
+@dataclass(eq=False)
+class Run:
+    """A claim in a slot. The pool steers it through these fields."""
+
+    claim: Claim
+    trial_seconds: float | None = None
+    """The CPU time after which a job on trial returns to the queue."""
+    interrupted: bool = False
+    cpu_seconds: float = 0.0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.started
+
+
+class _Ending(NamedTuple):
+    event: str
+    record: Callable[..., None]
+    """The function of the queue that records it."""
+    details: tuple[object, ...] = ()
+
+
+class Slot:
+    def __init__(self, settings: Settings, database: Database, wake_pool: Callable[[], None]) -> None:
+        self.run: Run | None = None
+        self.is_warm = False
+        self._settings = settings
+        self._database = database
+        self._wake_pool = wake_pool
+        self._process: SolverProcess | None = None
+        self._kernels_are_compiled = False
+        self._closed = False
+        self._news = threading.Event()
+        self._thread = threading.Thread(target=self._work_until_closed, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_free(self) -> bool:
+        return self._process is not None and self.run is None
+
+    def start(self, run: Run) -> None:
+        self.run = run
+        self._news.set()
+
+    def allow_rehearsal(self) -> None:
+        """Before this, a rehearsal would compile what another process is compiling."""
+        self._kernels_are_compiled = True
+        self._news.set()
+
+    def close(self) -> None:
+        """A job that is still running returns to the queue, if the database answers soon."""
+        self._closed = True
+        self._news.set()
+        if self.run:
+            self._thread.join(5 * RETRY_SECONDS)
+        if process := self._process:
+            process.kill()
+
+    def _work_until_closed(self) -> None:
+        while self.run or not self._closed:
+            try:
+                self._work_with(SolverProcess(self._settings))
+            except Exception:
+                if not self._closed:
+                    logger.exception("a slot starts again after an error")
+                time.sleep(RETRY_SECONDS)
+
+    def _work_with(self, process: SolverProcess) -> None:
+        """Returns when the process can serve no longer. It rehearses a step at a time, between jobs."""
+        self._process = process
+        self._wake_pool()
+        try:
+            # An idle process has nothing to say, unless it has died.
+            while self._process and not process.is_done() and process.memory_mb() < MAX_IDLE_MB:
+                self._news.clear()
+                if self.run:
+                    self._see_through(self.run, process)
+                elif self._closed:
+                    return
+                elif self._kernels_are_compiled and not self.is_warm:
+                    self.is_warm = not process.call(warm_up.rehearse_next)
+                    if self.is_warm:
+                        self._wake_pool()
+                else:
+                    self._news.wait(RETRY_SECONDS)
+        except ProcessDiedError:
+            logger.warning("an idle solver process died")
+        finally:
+            self._discard(process)
+
+    def _see_through(self, run: Run, process: SolverProcess) -> None:
+        logger.info("job started", extra=run.claim.log_fields)
+        try:
+            try:
+                ending = self._watch(run, process)
+            except ProcessDiedError:
+                ending = _Ending("crashed", queue.record_crash, (self._discard(process),))
+            if ending is not None:
+                write_patiently(self._database, ending.record, run.claim, *ending.details)
+                logger.info("job %s", ending.event, extra=run.claim.log_fields | {"details": ending.details})
+        finally:
+            self.run = None
+            self._wake_pool()
+
+    def _watch(self, run: Run, process: SolverProcess) -> _Ending | None:
+        """None if the job ran to its end, since the process commits that itself."""
+        memory_before, cpu_before = process.memory_mb(), process.cpu_seconds()
+        started = time.monotonic()
+        process.begin(run_job, run.claim)
+        while not process.is_done(WATCH_SECONDS):
+            run.cpu_seconds = process.cpu_seconds() - cpu_before
+            if ending := self._reason_to_stop(
+                run, time.monotonic() - started, process.memory_mb() - memory_before
+            ):
+                self._discard(process)
+                return ending
+        error = process.result()
+        return None if error is None else _failure(error)
+
+    def _reason_to_stop(self, run: Run, seconds: float, memory_mb: float) -> _Ending | None:
+        claim, trial_seconds = run.claim, run.trial_seconds
+        if seconds > claim.limit_seconds:
+            return _failure(f"the job passed its time limit of {claim.limit_seconds:g} s")
+        if memory_mb > claim.limit_memory_mb:
+            return _failure(f"the job passed its memory limit of {claim.limit_memory_mb:,} MB")
+        if run.interrupted or self._closed:
+            return _Ending("stopped", queue.release)
+        if trial_seconds is not None and run.cpu_seconds >= trial_seconds:
+            return _Ending("outlasted its trial", queue.end_trial, (run.cpu_seconds,))
+        return None
+
+    def _discard(self, process: SolverProcess) -> str:
+        self._process, self.is_warm = None, False
+        return process.kill()
+
+
+def _failure(error: str) -> _Ending:
+    return _Ending("failed", queue.fail, (error,))

@@ -1,0 +1,121 @@
+"""Warm-up: run everything once on a tiny input, so that no job waits for Numba.
+
+The rehearsals come from the table of algorithms and their options, so a new algorithm needs no edit here. A
+module with a kernel that only large inputs reach defines `warm_up()`, which is found by its name.
+"""
+
+import fcntl
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import numpy as np
+
+import cmdpkit
+from cmdpkit.algorithms import ALGORITHMS, load_algorithm, prepare
+from cmdpkit.errors import InputError
+from cmdpkit.examples.random_cmdp import random_cmdp
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.record import Record
+from cmdpkit.sampling import sample_log
+from cmdpkit.transitions import Log
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.outputs import pack_output
+
+logger = logging.getLogger(__name__)
+
+CRITERIA: dict[str, dict[str, Any]] = {
+    "discounted": {"gamma": 0.5},
+    "finite_horizon": {"horizon": 3},
+    "total": {},
+    "average": {},
+}
+# The options that set the length of a run.
+BRIEF = {"iterations": 20, "episodes": 20}
+BACKGROUND_NICENESS = 5
+
+
+def compile_kernels(database: Database) -> None:
+    """Fill Numba's cache on disk. Of workers that share an installation, one compiles and the rest wait."""
+    os.nice(BACKGROUND_NICENESS)
+    # A folder can be locked by a user who may not write to it. The lock ends with this process.
+    fcntl.flock(os.open(Path(cmdpkit.__file__).parent, os.O_RDONLY), fcntl.LOCK_EX)
+    while rehearse_next(database):
+        pass
+
+
+def rehearse_next(database: Database) -> bool:
+    """False when this process has none left."""
+    rehearsal = next(_remaining(), None)
+    if rehearsal is None:
+        return False
+    try:
+        rehearsal()
+    except Exception:
+        logger.exception("a rehearsal failed, so the first such job may be slow")
+    return True
+
+
+@cache
+def _remaining() -> Iterator[Callable[[], object]]:
+    return rehearsals()
+
+
+def rehearsals() -> Iterator[Callable[[], object]]:
+    for name in ALGORITHMS:
+        algorithm = load_algorithm(name)
+        brief = {option: value for option, value in BRIEF.items() if option in algorithm.options.model_fields}
+        with_log = {"model": [False], "log": [True], "policy": [False, True]}[algorithm.needs]
+        for criterion, choice, uses_log in product(algorithm.criteria, _choices(algorithm.options), with_log):
+            yield partial(_rehearse, name, criterion, brief | choice, uses_log, algorithm.needs == "policy")
+    for name, module in list(sys.modules.items()):
+        if name.startswith("cmdpkit.") and (own := vars(module).get("warm_up")):
+            yield own
+
+
+def _choices(options: type[Record]) -> Iterator[dict[str, Any]]:
+    """The defaults, and then each other value of each option that picks one of a few."""
+    yield {}
+    for name, field in options.model_fields.items():
+        yield from ({name: value} for value in _values(field.annotation) if value != field.default)
+
+
+def _values(annotation: Any) -> tuple[Any, ...]:
+    if annotation is bool:
+        return (False, True)
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    if get_origin(annotation) in (Union, UnionType):
+        return tuple(value for member in get_args(annotation) for value in _values(member))
+    return ()
+
+
+def _rehearse(name: str, criterion: str, options: dict[str, Any], uses_log: bool, uses_policy: bool) -> None:
+    problem, log, policy = _inputs(criterion)
+    try:
+        task = prepare(
+            name,
+            problem,
+            log=log if uses_log else None,
+            policy=policy if uses_policy else None,
+            options=options,
+        )
+    except InputError as error:
+        logger.debug("no job can ask for this rehearsal: %s", error)
+    else:
+        pack_output(task.run())
+
+
+@cache
+def _inputs(criterion: str) -> tuple[Problem, Log, Policy]:
+    problem = random_cmdp(4, 2, successors=3, criterion={"type": criterion, **CRITERIA[criterion]})
+    space = problem.space()
+    uniform = 1 / np.bincount(space.pair_state)[space.pair_state]
+    return problem, sample_log(problem, episodes=200, max_steps=10), Policy.from_pairs(space, uniform)
