@@ -3,24 +3,29 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cmdpkit.offline.counts_engine.saddle import build_saddle, constraint_matrix
+from cmdpkit.offline.counts_engine.saddle import Method, Saddle, SaddlePoint, build_saddle, constraint_matrix
 from cmdpkit.offline.counts_engine.simplex import Simplex
 from cmdpkit.offline.deviation import Flow, Goal, Solution, Watch, unwatched
 
+# Up to this many states and constraints the simplex method is the quicker, even where its basis fills in.
+SIMPLEX_ROWS = 300
+# Gradients stall on long chains of states, which are what keeps a basis sparse. Up to this size the simplex
+# method takes over from them.
+RESCUE_ROWS = 3_000
 # ψ binds if doubling it could add more than this for each step, on the paper's scale.
-NEGLIGIBLE_GAIN = 1e-5
+NEGLIGIBLE_GAIN = 1e-4
 
 
 class CountsEngine:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
-        self._method = Simplex()
+        self._method: Method | None = None
         self._built: tuple[Goal, csr_array] | None = None
 
     def solve(self, goal: Goal, psi: float, watch: Watch = unwatched) -> Solution:
         flow = self._flow
         saddle = build_saddle(flow, goal, psi, self._matrix(goal))
-        point = self._method.solve(saddle, watch)
+        point = self._saddle_point(saddle, watch)
         occupancy, values = np.zeros(len(flow.reference)), np.zeros(len(flow.initial))
         states = int(flow.live.sum())
         occupancy[flow.usable], values[flow.live] = point.x, point.y[:states]
@@ -37,6 +42,22 @@ class CountsEngine:
             iterations=point.iterations,
             converged=point.converged,
         )
+
+    def _saddle_point(self, saddle: Saddle, watch: Watch) -> SaddlePoint:
+        pairs, rows = saddle.matrix.shape
+        if self._method is None:
+            self._method = Simplex() if min(pairs, rows) <= SIMPLEX_ROWS else self._hybrid_gradient()
+        point = self._method.solve(saddle, watch)
+        if point.converged or rows > RESCUE_ROWS:
+            return point
+        self._method = Simplex()
+        return self._method.solve(saddle, watch)
+
+    def _hybrid_gradient(self) -> Method:
+        from cmdpkit.offline.counts_engine.hybrid import HybridGradient  # small jobs do not load Numba
+
+        flow = self._flow
+        return HybridGradient(int(flow.live.sum()), flow.horizon * flow.reference[flow.usable])
 
     def _matrix(self, goal: Goal) -> csr_array:
         if self._built is not None:

@@ -1,12 +1,13 @@
 """The saddle problem as one matrix between two boxes, which is the form that both methods take."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, safely_cast_index_arrays
 
 from cmdpkit.arrays import Floats
-from cmdpkit.offline.deviation import Flow, Goal
+from cmdpkit.offline.deviation import Flow, Goal, Watch
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,13 +34,20 @@ class SaddlePoint:
     converged: bool
 
 
+class Method(Protocol):
+    def solve(self, saddle: Saddle, watch: Watch) -> SaddlePoint:
+        """Start from the answer to the saddle problem before, which had the same shape."""
+
+
 def constraint_matrix(flow: Flow, goal: Goal) -> csr_array:
     pairs, states = flow.successors.shape
     leaving = csr_array((np.ones(pairs), flow.pair_state, np.arange(pairs + 1)), shape=(pairs, states))
     balance = (leaving - flow.discount * flow.successors)[flow.usable][:, flow.live]
     costs = goal.costs[:, flow.usable] / goal.cost_units[:, None]
     spread = 1 / (flow.reference[flow.usable] * flow.support(len(costs)))
-    return hstack((balance, csr_array(np.vstack((costs, spread)).T)), format="csr")
+    matrix = hstack((balance, csr_array(np.vstack((costs, spread)).T)), format="csr")
+    matrix.indices, matrix.indptr = safely_cast_index_arrays(matrix, np.int32)
+    return matrix
 
 
 def build_saddle(flow: Flow, goal: Goal, psi: float, matrix: csr_array) -> Saddle:

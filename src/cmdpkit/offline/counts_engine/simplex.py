@@ -6,6 +6,8 @@ import numpy as np
 from cmdpkit.offline.counts_engine.saddle import Saddle, SaddlePoint
 from cmdpkit.offline.deviation import Watch
 
+PIVOTS_PER_REPORT = 1_000
+
 
 class Simplex:
     """A bound on y is the price of a slack column, one on each side of its row."""
@@ -14,17 +16,24 @@ class Simplex:
         self._highs = highspy.Highs()
         self._highs.setOptionValue("output_flag", False)
         self._highs.setOptionValue("presolve", "off")
+        self._highs.setOptionValue("simplex_iteration_limit", PIVOTS_PER_REPORT)
         self._last: Saddle | None = None
 
     def solve(self, saddle: Saddle, watch: Watch) -> SaddlePoint:
         highs = self._highs
         self._load(saddle)
-        highs.run()
+        pivots = 0
+        while True:
+            highs.run()
+            pivots += highs.getInfo().simplex_iteration_count
+            if highs.getModelStatus() != highspy.HighsModelStatus.kIterationLimit:
+                break
+            watch(0, None)
         solution = highs.getSolution()
         return SaddlePoint(
             np.array(solution.col_value[: len(saddle.caps)]).clip(0, saddle.caps),
             np.negative(solution.row_dual).clip(saddle.lower, saddle.upper),
-            highs.getInfo().simplex_iteration_count,
+            pivots,
             highs.getModelStatus() == highspy.HighsModelStatus.kOptimal,
         )
 
