@@ -1,6 +1,7 @@
 """Labels of states and actions. They are text: 3, "3" and 3.0 are one label, but 07 and 7 are two."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
 def to_label(value: object) -> str:
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value).strip())
     return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text) else text
 
 

@@ -12,6 +12,13 @@ MAX_PAIR_STEPS = 100_000_000
 MAX_LABEL_LENGTH = 1_000
 # Sums of squares of signals must stay far from overflow.
 MAX_MAGNITUDE = 1e15
+MAX_TABLE_BYTES = 4 * 2**30
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 500_000_000
+# A JSON document is parsed whole, into about ten times its size.
+MAX_JSON_BYTES = 256 * 2**20
+MAX_NESTING = 32
 
 
 def check_limit(what: str, count: int, limit: int, *, field: str | None = None) -> None:
