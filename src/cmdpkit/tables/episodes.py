@@ -1,0 +1,110 @@
+"""Putting a log's rows in order, and finding where its episodes start."""
+
+import numpy as np
+
+from cmdpkit.arrays import Flags
+from cmdpkit.errors import InputError
+from cmdpkit.tables.contents import Contents
+
+# Steps such as 0.1, 0.2 and 0.3 are not evenly spaced in floating point.
+STRIDE_TOLERANCE = 1e-6
+
+
+def order_episodes(contents: Contents) -> Flags | None:
+    """Sort the rows by episode and step. Returns which rows start an episode, or None if nothing says."""
+    if "episode" in contents.codes:
+        contents.require("episode")
+        starts = _sort_by_episode(contents)
+    elif "step" in contents.numbers:
+        starts = _split_by_step(contents)
+    else:
+        starts = None
+    if starts is not None and "step" in contents.numbers:
+        _check_steps(contents, starts)
+    elif starts is None and "next_state" not in contents.codes:
+        raise InputError(
+            "the log has no next_state column, so it needs episode or step to say which row follows which. "
+            "Add one of the three, or map it in columns",
+            field="columns.next_state",
+        )
+    contents.numbers.pop("step", None)
+    return starts
+
+
+def chain_breaks(contents: Contents, starts: Flags) -> Flags:
+    """The rows that do not begin in the state where the row before, in their episode, arrived."""
+    state, arrived = contents.codes["state"][1:], contents.codes["next_state"][:-1]
+    return np.append(False, state != arrived) & ~starts
+
+
+def _sort_by_episode(contents: Contents) -> Flags:
+    episode = contents.codes["episode"]
+    step = contents.filled("step") if "step" in contents.numbers else None
+    same = episode[1:] == episode[:-1]
+    steps_rise = step is None or not (same & (step[1:] < step[:-1])).any()
+    if not steps_rise or (episode[1:] < episode[:-1]).any():
+        order = np.argsort(episode, kind="stable") if step is None else np.lexsort((step, episode))
+        del episode, step
+        contents.keep(order)
+    episode = contents.codes.pop("episode")
+    starts = np.append(True, episode[1:] != episode[:-1])
+    if np.count_nonzero(~same) >= np.count_nonzero(starts) or not steps_rise:
+        by = "step" if "step" in contents.numbers else "their order in the file"
+        contents.notes.append(f"The rows of each episode were brought together, and ordered by {by}.")
+    elif "step" not in contents.numbers and "next_state" not in contents.codes:
+        contents.notes.append(
+            "There is no step column, so each episode's rows were taken in the file's order."
+        )
+    return starts
+
+
+def _split_by_step(contents: Contents) -> Flags | None:
+    step = contents.filled("step")
+    starts = np.append(True, step[1:] <= step[:-1])
+    if (step[starts] == step[0]).all():
+        contents.notes.append(f"There is no episode column, so one starts wherever the step is {step[0]:g}.")
+        return starts
+    if len(np.unique(step)) == len(step):
+        contents.keep(np.argsort(step))
+        contents.notes.append("There is no episode column, so the rows were ordered by step as one episode.")
+        return np.arange(len(step)) == 0
+    if "next_state" not in contents.codes:
+        problem = "the step repeats or goes back, but not to the first step. Add an episode column"
+        contents.refuse(starts & (step != step[0]), "step", problem)
+    return None
+
+
+def _check_steps(contents: Contents, starts: Flags) -> None:
+    step = contents.numbers["step"]
+    stride = np.empty(len(step))
+    np.subtract(step[1:], step[:-1], out=stride[1:])
+    stride[starts] = np.nan
+    contents.refuse(
+        stride == 0,
+        "step",
+        "an earlier row has the same episode and step. Remove repeated rows, or give each episode its own id",
+    )
+    usual = np.fmin.reduce(stride)
+    gaps = stride > usual * (1 + STRIDE_TOLERANCE)
+    if "next_state" not in contents.codes:
+        contents.refuse(
+            gaps,
+            "step",
+            f"the step rises by more than the usual {usual:g}, so the state after the row before is unknown. "
+            "Add the missing rows, start a new episode here, or number the steps without gaps",
+        )
+        if usual > 1:
+            contents.notes.append(f"Steps rise by {usual:g}, which was taken as one transition.")
+    elif gaps.any():
+        contents.notes.append(
+            f"Steps are missing within episodes, first before row {_first(contents, gaps)}."
+        )
+    if (late := starts & (step > step.min())).any():
+        contents.notes.append(
+            f"Episodes start at different steps, as in row {_first(contents, late)}. If their first rows are "
+            "missing, give initial in the problem."
+        )
+
+
+def _first(contents: Contents, rows: Flags) -> int:
+    return int(contents.rows[rows.argmax()])

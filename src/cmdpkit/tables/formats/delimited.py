@@ -1,0 +1,150 @@
+"""CSV and TSV. Every cell is read as text, so no type is ever guessed from the first rows."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from cmdpkit import limits
+from cmdpkit.errors import InputError, LimitError
+from cmdpkit.tables.formats.header import NOT_UTF8, Header, filled, find_header
+from cmdpkit.tables.roles import ColumnMapping
+from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, row_numbers, shown, to_numpy
+
+BLOCK_BYTES = 2 * 2**20
+# Work is done once for each column of a block, so a wide table needs larger ones.
+BLOCK_BYTES_PER_COLUMN = 2**13
+# Each such line costs a call into Python.
+MAX_LINES_OF_SPACES = 1_000_000
+_DELIMITER_NAMES = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+
+
+def read_delimited(path: Path, mapping: ColumnMapping) -> Table:
+    header = find_header(path, mapping)
+    if header is None:
+        raise InputError("the file is empty: it needs a header and rows")
+    notes = skipped_rows_notes(header)
+    if header.delimiter in _DELIMITER_NAMES:
+        notes.append(f"Cells are separated by {_DELIMITER_NAMES[header.delimiter]}.")
+    return table_below(path, header, header.delimiter, notes)
+
+
+def skipped_rows_notes(header: Header) -> list[str]:
+    """Raises if what stands above the header looks like data."""
+    for number, row in enumerate(header.above, 1):
+        is_full = len(row) == len(header.names) and len(filled(row)) >= max(3, len(filled(header.names)))
+        if is_full and any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row):
+            raise InputError(
+                f"row {number} looks like data, but the header is row {len(header.above) + 1}: move the "
+                "header to the top",
+                row=number,
+            )
+    if titles := [cell for row in header.above for cell in filled(row)]:
+        return [
+            f"The header is row {len(header.above) + 1}. What is above it was skipped: {shown(titles[0])}."
+        ]
+    return []
+
+
+def table_below(path: Path, header: Header, delimiter: str | None, notes: list[str]) -> Table:
+    # Some programs end each row with a delimiter but not the header, or the reverse.
+    width = len(header.names)
+    if header.below:
+        first = header.below[0]
+        if not filled(first[width:]) and not filled(header.names[len(first) :]):
+            width = len(first)
+    limits.check_limit("columns", width, limits.MAX_COLUMNS)
+    return Table(header.names[:width], _batches(path, header, width), delimiter, notes)
+
+
+class _RaggedRows:
+    """Receives each row with the wrong number of cells. Only a blank one may be skipped."""
+
+    def __init__(self, header: Header) -> None:
+        self.delimiter = header.delimiter
+        self.shift = len(header.above) + 1 - header.lines
+        self.skipped: list[int] = []
+        self.error: InputError | None = None
+
+    def __call__(self, row: csv.InvalidRow) -> str:
+        number = row.number + self.shift
+        if row.text.replace(self.delimiter, "").strip(' \t\xa0"\x1a'):
+            self.error = InputError(
+                f"row {number} has {row.actual_columns} cells, but the header has {row.expected_columns}: "
+                f"{shown(row.text)}. Remove it if it is not data, and put quotes around any cell that holds "
+                f"a {self.delimiter!r}",
+                row=number,
+            )
+        elif len(self.skipped) >= MAX_LINES_OF_SPACES:
+            self.error = LimitError(f"the file is past the limit of {MAX_LINES_OF_SPACES:,} blank lines")
+        self.skipped.append(number)
+        return "error" if self.error else "skip"
+
+
+def _batches(path: Path, header: Header, width: int) -> Iterator[Batch]:
+    if not header.below and path.stat().st_size < BLOCK_BYTES and _ends_at_header(path, header):
+        return
+    keys = list(map(str, range(width)))
+    block_bytes = max(BLOCK_BYTES, width * BLOCK_BYTES_PER_COLUMN)
+    ragged = _RaggedRows(header)
+    try:
+        reader = csv.open_csv(
+            pa.OSFile(str(path)),
+            csv.ReadOptions(
+                use_threads=False, block_size=block_bytes, skip_rows=header.lines, column_names=keys
+            ),
+            csv.ParseOptions(
+                delimiter=header.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=ragged,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string()))),
+        )
+        first = len(header.above) + 2
+        for block in reader:
+            rows = row_numbers(first, len(block))
+            first += len(block)
+            if ragged.skipped:
+                rows += np.searchsorted(ragged.skipped - np.arange(len(ragged.skipped)), rows, "right")
+            batch = Batch(block.columns, rows)
+            _check_split(batch, header)
+            yield Batch(block.columns[: len(header.names)], rows)
+    except (pa.ArrowInvalid, UnicodeDecodeError) as error:
+        if "straddl" in str(error):
+            raise LimitError(
+                f"a row is past the limit of {block_bytes:,} bytes, or has a quote that is never closed"
+            ) from None
+        raise ragged.error or InputError(NOT_UTF8) from None
+
+
+def _ends_at_header(path: Path, header: Header) -> bool:
+    return len(path.read_bytes().splitlines()) <= header.lines
+
+
+def _check_split(batch: Batch, header: Header) -> None:
+    """Refuse the two ways in which rows can be split wrongly and still have the right number of cells."""
+    # A stray quote runs on to the next one, and takes the rows between them into its cell.
+    others = f"[^\\r\\n{header.delimiter}]*"
+    swallowed_row = f"[\\r\\n](?:{others}[{header.delimiter}]){{{min(len(header.names) - 1, 100)}}}"
+    for at, column in enumerate(batch.columns):
+        texts, codes = distinct_cells(column)
+        if at >= len(header.names):
+            wrong, problem = ~is_blank(texts), "has more cells than the header"
+        elif _has_line_break(texts):
+            wrong = to_numpy(pc.match_substring_regex(texts, swallowed_row))
+            problem = "opens a quote that runs on over the rows below it. Close or remove the quote"
+        else:
+            continue
+        if wrong.any():
+            row = int(batch.rows[wrong[codes].argmax()])
+            raise InputError(f"row {row} {problem}", row=row)
+
+
+def _has_line_break(texts: pa.Array) -> bool:
+    characters = bytes(texts.buffers()[2] or b"")
+    return b"\n" in characters or b"\r" in characters

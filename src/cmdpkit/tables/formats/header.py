@@ -1,0 +1,78 @@
+"""Finding the header of delimited text, below any title, and the delimiter that it uses."""
+
+import codecs
+import csv
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cmdpkit import limits
+from cmdpkit.errors import InputError
+from cmdpkit.tables.roles import ColumnMapping, count_roles
+
+DELIMITERS = ",;\t|"
+SEARCHED_ROWS = 60
+SEARCHED_BYTES = 2**19
+# One usual name proves little: `a` is also a likely label.
+CONVINCING_ROLES = 2
+NOT_UTF8 = (
+    "the file is not UTF-8 text, or any other format that is read (Parquet, JSON Lines, xlsx, Minari's "
+    "HDF5). In a spreadsheet, save it as 'CSV UTF-8' or as xlsx"
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    names: list[str]
+    above: list[list[str]]
+    below: list[list[str]]
+    """The first few rows that are not blank."""
+    lines: int
+    """Lines of text up to the end of the header. A quoted cell may take several."""
+    roles: int
+    """How many of our columns it names, or 0 if that could be chance."""
+
+    @property
+    def fit(self) -> tuple[int, bool, int, int]:
+        width = len(self.names)
+        return self.roles, width > 1, sum(len(row) == width for row in self.below), width
+
+
+def find_header(path: Path, mapping: ColumnMapping, delimiters: str = DELIMITERS) -> Header | None:
+    """None for a file with nothing in it."""
+    with path.open("rb") as file:
+        try:
+            head = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(SEARCHED_BYTES))
+        except UnicodeDecodeError:
+            raise InputError(NOT_UTF8) from None
+    if "\0" in head[:100]:
+        raise InputError(NOT_UTF8)
+    headers = [_header_under(delimiter, head, mapping) for delimiter in delimiters]
+    return max(filter(None, headers), key=lambda header: header.fit, default=None)
+
+
+def filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]
+
+
+def _header_under(delimiter: str, head: str, mapping: ColumnMapping) -> Header | None:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
+    rows, lines = [], []
+    with suppress(csv.Error):  # a very long cell: the rows before it are enough
+        for row in islice(reader, SEARCHED_ROWS):
+            rows.append(row)
+            lines.append(reader.line_num)
+    widths = [len(filled(row)) for row in rows]
+    if not any(widths):
+        return None
+    roles = [count_roles(row[: limits.MAX_COLUMNS], mapping) for row in rows]
+    if convincing := max(roles) >= CONVINCING_ROLES:
+        at = roles.index(max(roles))
+    else:
+        # The first row that is about as full as any. A pandas index leaves one name empty.
+        at = next(at for at, width in enumerate(widths) if width >= max(max(widths) - 1, min(max(widths), 2)))
+    below = list(filter(filled, rows[at + 1 :]))
+    return Header(delimiter, rows[at], rows[:at], below, lines[at], roles[at] if convincing else 0)

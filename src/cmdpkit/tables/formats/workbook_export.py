@@ -1,0 +1,51 @@
+"""A program that writes each sheet of a workbook as CSV, and prints the sheets' names.
+
+It runs in a process of its own, with capped memory. Calamine holds a sheet as a full rectangle, so a tiny
+file with one far cell asks for hundreds of gigabytes, and Rust answers a failed allocation by aborting.
+"""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
+
+MAX_MEMORY = 2 * 2**30
+TOO_LARGE = 3
+DAMAGED = 4
+
+
+def export(path: Path, folder: Path, max_bytes: int) -> list[str]:
+    with path.open("rb") as source:
+        workbook = CalamineWorkbook.from_filelike(source)
+    sheets = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    written = 0
+    for at, sheet in enumerate(sheets):
+        rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False, preserve_errors=True)
+        with (folder / f"{at}.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            for row in rows:
+                written += writer.writerow([cell.value if type(cell) is CellError else cell for cell in row])
+                if written > max_bytes:
+                    sys.exit(TOO_LARGE)
+    return sheets
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        inherited = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if not 0 <= inherited <= MAX_MEMORY:
+            resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
+    try:
+        print(json.dumps(export(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))))
+    except CalamineError as error:
+        print(json.dumps(str(error)))
+        sys.exit(DAMAGED)
+
+
+if __name__ == "__main__":
+    main()

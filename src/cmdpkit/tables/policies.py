@@ -1,0 +1,32 @@
+"""A policy from a table."""
+
+import numpy as np
+
+from cmdpkit import limits
+from cmdpkit.policy import Policy
+from cmdpkit.tables.label_column import used_labels
+from cmdpkit.tables.reader import read_table
+from cmdpkit.tables.roles import POLICY
+from cmdpkit.tables.sources import Source
+
+
+def read_policy(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> Policy:
+    """Read the columns `state`, `action`, `probability` and, if it changes with time, `step`."""
+    contents = read_table(source, POLICY, {}, max_bytes)
+    contents.require("state")
+    contents.require("action")
+    if "probability" not in contents.numbers:
+        contents.numbers["probability"] = np.ones(len(contents))
+        contents.notes.append("There is no probability column, so each row's action is taken with certainty.")
+    states, (state,) = used_labels(contents.labels["states"], contents.codes["state"])
+    actions, (action,) = used_labels(contents.labels["actions"], contents.codes["action"])
+    contents.names.setdefault("probability", "probability")
+    return Policy.from_rows(
+        states=states,
+        actions=actions,
+        state=state,
+        action=action,
+        probability=contents.probability(),
+        step=contents.time_steps(),
+        notes=tuple(contents.notes),
+    )

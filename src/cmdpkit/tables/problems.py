@@ -1,0 +1,66 @@
+"""A problem from its spec and, if it is known, the table of its model."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cmdpkit import limits
+from cmdpkit.errors import InputError
+from cmdpkit.problem import Problem
+from cmdpkit.spec import Spec
+from cmdpkit.tables.json_text import parse_json
+from cmdpkit.tables.reader import read_table
+from cmdpkit.tables.roles import MODEL, ColumnMapping, checked_mapping
+from cmdpkit.tables.sources import Source, readable
+from cmdpkit.transitions import ModelTable
+
+
+def read_problem(
+    spec: str | os.PathLike[str] | bytes | Mapping[str, Any],
+    transitions: Source | None = None,
+    *,
+    columns: ColumnMapping | None = None,
+    max_bytes: int = limits.MAX_TABLE_BYTES,
+) -> Problem:
+    """`spec` is a path, the bytes of a JSON file, or its fields.
+
+    The model is the table `transitions` or the spec's inline rows. `columns` maps our names to the table's.
+    """
+    fields = _fields(spec)
+    inline = fields.pop("transitions", None)
+    parsed = Spec.parse(fields)
+    if inline is not None and transitions is not None:
+        raise InputError("the spec has inline transitions, so it takes no table as well", field="transitions")
+    # A path here would let a spec, which may come from anyone, open any file.
+    if inline is not None and not isinstance(inline, list | tuple):
+        raise InputError(
+            "transitions in a spec must be a list of rows; pass a table beside the spec", field="transitions"
+        )
+    source: Source | None = transitions if inline is None else list(inline)
+    return Problem(
+        parsed, None if source is None else _read_model(source, checked_mapping(columns), max_bytes)
+    )
+
+
+def _fields(spec: object) -> dict[str, Any]:
+    if isinstance(spec, str | os.PathLike):
+        with readable(Path(spec)).open("rb") as file:
+            spec = file.read(min(Path(spec).stat().st_size, limits.MAX_JSON_BYTES + 1))
+    fields = parse_json(spec, field="spec") if isinstance(spec, bytes) else spec
+    if not isinstance(fields, Mapping):
+        raise InputError("a spec must be a JSON object, with fields such as criterion", field="spec")
+    return dict(fields)
+
+
+def _read_model(source: Source, mapping: ColumnMapping, max_bytes: int) -> ModelTable:
+    try:
+        contents = read_table(source, MODEL, mapping, max_bytes)
+        terminated = contents.flags("terminated")
+        contents.require("next_state", unless=terminated)
+        return ModelTable(
+            probability=contents.probability(), step=contents.time_steps(), **contents.transitions(terminated)
+        )
+    except InputError as error:
+        error.field = error.field or "transitions"
+        raise

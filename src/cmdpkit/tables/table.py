@@ -1,0 +1,103 @@
+"""What every format is read into: named columns of cells that nothing has interpreted yet.
+
+Arrow's own conversions to and from Python import pandas wherever it is installed, which takes longer than
+reading and solving a small problem. The conversions here do not.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cmdpkit.arrays import Codes, Flags
+from cmdpkit.errors import InputError
+
+BATCH_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: Sequence[pa.Array]
+    """Numbers, or text in a dictionary array. A missing cell is null, NaN or empty."""
+    rows: Codes
+    """The number that the user's editor shows beside each row."""
+
+
+@dataclass(frozen=True)
+class Table:
+    names: Sequence[str]
+    batches: Iterator[Batch]
+    delimiter: str | None = None
+    """Set when the cells were written out as text, so that their spelling may follow a locale."""
+    notes: list[str] = field(default_factory=list)
+
+
+def row_numbers(first: int, count: int) -> Codes:
+    return np.arange(first, first + count, dtype=np.int32)
+
+
+def text_cells(values: Iterable[object]) -> pa.Array:
+    """Python values as a column of text. A float keeps every digit."""
+    index: dict[str, int] = {}
+    codes = [index.setdefault(_as_text(value), len(index)) for value in values]
+    try:
+        encoded = [text.encode() for text in index]
+    except UnicodeEncodeError as error:
+        raise InputError(f"the cell {shown(error.object)} is not valid Unicode") from None
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    texts = pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    return pa.DictionaryArray.from_arrays(to_arrow(np.array(codes, np.int32)), texts)
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None or (isinstance(value, float) and value != value) else str(value)
+
+
+def distinct_cells(column: pa.Array) -> tuple[pa.Array, Codes]:
+    """The different cells of a column as text, and which of them each row holds."""
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    texts, codes = column.dictionary, column.indices
+    if pa.types.is_floating(texts.type):
+        # NumPy spells a float as Python does, and a single-precision one without false digits.
+        numbers = to_numpy(texts)
+        texts = pa.array(np.where(np.isnan(numbers), "", numbers.astype(str)))
+    texts = texts.cast(pa.string())
+    if codes.null_count:
+        codes = codes.fill_null(len(texts))
+        texts = pa.concat_arrays([texts, pa.array([""])])
+    return texts, to_numpy(codes)
+
+
+def is_blank(texts: pa.Array) -> Flags:
+    return to_numpy(pc.utf8_length(pc.utf8_trim_whitespace(texts))) == 0
+
+
+def matches(texts: pa.Array, pattern: str) -> Flags:
+    """Which texts match a pattern in full, in any letter case."""
+    return to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """Read-only, for an array of numbers or flags with no nulls."""
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(np.bool_)
+    return np.from_dlpack(array)
+
+
+def to_arrow(values: NDArray[Any]) -> pa.Array:
+    """For a contiguous array of numbers."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def shown(text: str) -> str:
+    """A cell, cut short for a message."""
+    return repr(text if len(text) <= 60 else text[:60] + "…")
+
+
+def cell_error(row: int, column: str, problem: str) -> InputError:
+    return InputError(f"row {row}, column {column!r}: {problem}", row=int(row), column=column)
