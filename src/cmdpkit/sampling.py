@@ -90,7 +90,7 @@ def _default_length(spec: Spec) -> int:
 
 
 def _action_chances(model: Model, policy: Policy | None, horizon: int | None) -> Floats:
-    """(steps, K) In proportion to each action's probability. One row serves when nothing changes with time."""
+    """(steps, K) In proportion to each action's probability. One row if time changes nothing."""
     available = np.array([step.available for step in model.steps])
     if policy is None:
         return available.astype(np.float64)

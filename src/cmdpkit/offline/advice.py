@@ -1,0 +1,104 @@
+"""When nothing is certified: estimates of the budget, or the data, that would be."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+from scipy.special import ndtri
+
+from cmdpkit.arrays import Floats
+from cmdpkit.offline.counts import Tally
+from cmdpkit.offline.estimate import Estimate
+from cmdpkit.offline.evidence import Evidence
+from cmdpkit.offline.judgement import Judgement
+from cmdpkit.offline.large_sample import Spread
+from cmdpkit.results.offline import Advice, ThinPair
+from cmdpkit.space import Space
+from cmdpkit.spec import Budget, Constraint
+
+THIN_PAIRS = 10
+# The estimated size should suffice this often.
+POWER = 0.8
+# A log that would have to grow by more than 2 to this power is past advice.
+MOST_DOUBLINGS = 20
+# A policy this likely to take a pair that was never logged needs other data, and not just more.
+MOST_BLIND = 0.1
+
+
+def advise(tally: Tally, failed: Judgement, policy: Floats) -> Advice:
+    """`failed` is about the most cautious policy that was tested, and `policy` is the one that is returned."""
+    evidence = failed.evidence
+    estimate = replace(evidence, counts=tally.whole).estimate(policy)
+    growth = _growth_needed(evidence, failed.estimate.policy) if failed.verdict == "not_certified" else None
+    return Advice(
+        estimated_certifiable_budgets=_certifiable_budgets(failed),
+        estimated_rows_needed=None if growth is None else ceil(growth * len(tally.log)),
+        thin_pairs=_thin_pairs(tally.instance.space, evidence, estimate) if estimate.solved else [],
+    )
+
+
+def _certifiable_budgets(failed: Judgement) -> list[Constraint] | None:
+    if not np.isfinite(failed.upper).all():
+        return None
+    limits = np.maximum(failed.upper, failed.evidence.sides.limit)
+    return [
+        Constraint(**Budget(budget.signal, budget.sign, budget.sign * limit).as_fields())
+        for budget, limit in zip(failed.evidence.spec.budgets, limits.tolist(), strict=True)
+    ]
+
+
+def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
+    """How many times larger the log must be, if the policy costs what all of its rows suggest."""
+    sides, whole = evidence.sides, evidence.whole
+    estimate = replace(evidence, counts=whole).estimate(policy)
+    if not estimate.solved or estimate.blindness > MOST_BLIND or not evidence.boundable(sides).all():
+        return None
+    costs, judging = estimate.value(sides), evidence.counts.rows.sum() / whole.rows.sum()
+    error = Spread(estimate, sides, estimate.typical(sides)).error
+    blind_cost = estimate.blindness * (sides.worst_sum(estimate.horizon) - estimate.typical(sides))
+    if (costs >= sides.limit).any():
+        return None
+
+    def suffices(growth: float) -> bool:
+        size = growth * judging
+        larger = replace(evidence, counts=whole.grown(size), whole=whole.grown(growth))
+        bound = larger.upper(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
+        # A larger log also has rows for more of the rare pairs.
+        bound += ndtri(POWER) * error / np.sqrt(size) - blind_cost * (1 - 1 / growth)
+        return bool((bound <= sides.limit).all())
+
+    low, high = 0.0, float(MOST_DOUBLINGS)
+    if not suffices(2**high):
+        return None
+    while high - low > 0.25:
+        middle = (low + high) / 2
+        low, high = (low, middle) if suffices(2**middle) else (middle, high)
+    return 2**high
+
+
+def _thin_pairs(space: Space, evidence: Evidence, estimate: Estimate) -> list[ThinPair]:
+    sides, rows = evidence.sides, estimate.counts.rows
+    typical, most = estimate.typical(sides), sides.worst_sum(estimate.horizon)
+    spread = Spread(estimate, sides, typical)
+    unseen = spread.jumps(spread.to_go.max(axis=0), estimate.counts).clip(min=0)
+    doubt = (
+        _shares(spread.by_pair) * spread.error
+        + _shares(unseen**2) * unseen.max(axis=0)
+        + ((rows == 0) * estimate.occupancy)[:, None] * (most - typical).clip(min=0)
+    )
+    share = _shares(_shares(doubt).sum(axis=1))
+    return [
+        ThinPair(
+            state=space.states[space.pair_state[pair]],
+            action=space.actions[space.pair_action[pair]],
+            rows=int(evidence.whole.rows[pair]),
+            share=float(share[pair]),
+        )
+        for pair in np.argsort(-share, kind="stable")[:THIN_PAIRS]
+        if share[pair] > 0
+    ]
+
+
+def _shares(amounts: Floats) -> Floats:
+    total = amounts.sum(axis=0)
+    return amounts / np.where(total > 0, total, 1)

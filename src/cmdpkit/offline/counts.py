@@ -1,0 +1,187 @@
+"""The counts of a log: all that the solvers and the bounds need to know of its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cmdpkit.arrays import Codes, Flags, Floats, Offsets, group_offsets
+from cmdpkit.instance import Instance
+from cmdpkit.offline.sides import Sides
+from cmdpkit.space import NO_PAIR
+from cmdpkit.transitions import Log
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Counts:
+    """Some rows of a log, over S states, K pairs, J signals and O outcomes, sorted by pair.
+
+    An outcome is a pair and a next state that were seen together. The next state S ends the episode.
+    """
+
+    discount: float
+    pair_state: Codes
+    """(K,)"""
+    rows: Floats
+    """(K,)"""
+    pair: Offsets
+    """(O,)"""
+    next_state: Offsets
+    """(O,)"""
+    probability: Floats
+    """(O,) Given the pair."""
+    signals: Floats
+    """(O, J) The mean on each outcome."""
+    noise: Floats
+    """(K, J) The variance that is left once the outcome is known."""
+    initial: Floats
+    """(S,)"""
+    starts: float
+    """The episodes that `initial` was estimated from, and infinite when the problem gives it."""
+
+    @property
+    def states(self) -> int:
+        return len(self.initial)
+
+    @cached_property
+    def averaging(self) -> csr_array:
+        """(K, O) Takes a value for each outcome to its mean for each pair."""
+        first = group_offsets(self.pair, len(self.rows))
+        shape = len(self.rows), len(self.pair)
+        return csr_array((self.probability, np.arange(len(self.pair)), first), shape=shape)
+
+    @cached_property
+    def grouping(self) -> csr_array:
+        """(S, K) Takes a value for each pair to its sum for each state."""
+        pairs, first = len(self.rows), group_offsets(self.pair_state, self.states)
+        return csr_array((np.ones(pairs), np.arange(pairs), first), shape=(self.states, pairs))
+
+    @cached_property
+    def successors(self) -> csr_array:
+        """(K, S) A row falls short of 1 where episodes end, and is empty for a pair with no rows."""
+        going_on = self.next_state < self.states
+        first = group_offsets(self.pair[going_on], len(self.rows)).astype(np.int32)
+        entries = self.probability[going_on], self.next_state[going_on].astype(np.int32), first
+        return csr_array(entries, shape=(len(self.rows), self.states))
+
+    @cached_property
+    def ending(self) -> Floats:
+        """(K,) The probability that the episode ends on this step."""
+        return self.averaging @ (self.next_state == self.states)
+
+    @cached_property
+    def means(self) -> Floats:
+        """(K, J)"""
+        return self.averaging @ self.signals
+
+    @cached_property
+    def horizon(self) -> float:
+        """1/(1 − γ) or, with no discount, the mean length of an episode."""
+        if self.discount < 1:
+            return 1 / (1 - self.discount)
+        return max(float(self.rows.sum() / max(self.rows @ self.ending, 1)), 1)
+
+    def returns(self, sides: Sides, to_go: Floats) -> tuple[Floats, Floats, Floats]:
+        """Of cost + γ·to_go(next state): each pair's mean and variance, and each outcome's deviation."""
+        outcome = sides.of(self.signals) + self.discount * self.at_next_state(to_go)
+        mean = self.averaging @ outcome
+        deviation = outcome - mean[self.pair]
+        return mean, self.averaging @ deviation**2 + self.noise[:, sides.signal], deviation
+
+    def at_next_state(self, values: Floats) -> Floats:
+        """(S, I) to (O, I), with 0 where the episode ends."""
+        return np.concatenate((values, np.zeros_like(values[:1])))[self.next_state]
+
+    def without(self, pairs: Flags) -> Self:
+        """As if these pairs had never been seen."""
+        kept = ~pairs[self.pair]
+        return replace(
+            self,
+            rows=self.rows * ~pairs,
+            pair=self.pair[kept],
+            next_state=self.next_state[kept],
+            probability=self.probability[kept],
+            signals=self.signals[kept],
+            noise=self.noise * ~pairs[:, None],
+        )
+
+    def grown(self, factor: float) -> Self:
+        """As if the log were larger, and showed the same."""
+        return replace(self, rows=self.rows * factor, starts=self.starts * factor)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tally:
+    """A log's rows sorted into outcomes once, so that any part of it is quick to count."""
+
+    instance: Instance
+    log: Log
+    pair_state: Codes
+    """(K,)"""
+    pair: Codes
+    """The pair of each row, or NO_PAIR for a row that is left out."""
+
+    @classmethod
+    def by_pair(cls, instance: Instance) -> Self:
+        """Leaves out the rows whose action is not allowed."""
+        log, space = instance.log, instance.space
+        assert log is not None
+        return cls(instance, log, space.pair_state, space.find(log.state, log.action))
+
+    def by_state(self) -> Self:
+        """The logged behaviour as one action in each state, made of all that it did there."""
+        acting = self.instance.space.has_actions
+        pair = np.where(acting, np.cumsum(acting) - 1, NO_PAIR).astype(np.int32)
+        return replace(self, pair_state=np.flatnonzero(acting).astype(np.int32), pair=pair[self.log.state])
+
+    @cached_property
+    def whole(self) -> Counts:
+        return self.count(np.ones(len(self.log), np.bool_))
+
+    def count(self, part: Flags) -> Counts:
+        """The counts of the flagged rows."""
+        keys, outcome_of_row = self._outcomes
+        counted = part & (self.pair != NO_PAIR)
+        times = np.bincount(outcome_of_row[counted], minlength=len(keys))
+        seen = times > 0
+        outcome, times = (np.cumsum(seen) - 1)[outcome_of_row[counted]], times[seen]
+        pair, next_state = np.divmod(keys[seen], len(self.log.states) + 1)
+        pairs, names = len(self.pair_state), self.instance.spec.signals
+        rows = np.bincount(pair, times, pairs).astype(np.float64)
+        signals, noise = np.empty((len(times), len(names))), np.empty((pairs, len(names)))
+        for column, name in enumerate(names):
+            values = self.log.signals[name][counted]
+            signals[:, column] = np.bincount(outcome, values, len(times)) / times
+            squares = np.bincount(outcome, (values - signals[outcome, column]) ** 2, len(times))
+            noise[:, column] = np.bincount(pair, squares, pairs) / np.maximum(rows, 1)
+        initial, starts = self._initial(part)
+        return Counts(
+            discount=self.instance.spec.discount,
+            pair_state=self.pair_state,
+            rows=rows,
+            pair=pair,
+            next_state=next_state,
+            probability=times / rows[pair],
+            signals=signals,
+            noise=noise,
+            initial=initial,
+            starts=starts,
+        )
+
+    @cached_property
+    def _outcomes(self) -> tuple[Offsets, Offsets]:
+        log, states = self.log, len(self.log.states)
+        key = self.pair.astype(np.int64) * (states + 1) + np.where(log.terminated, states, log.next_state)
+        return np.unique(key, return_inverse=True)
+
+    def _initial(self, part: Flags) -> tuple[Floats, float]:
+        log = self.log
+        if self.instance.spec.initial or log.episode_first is None:
+            return self.instance.initial, inf
+        first = log.first_states[part[log.episode_first[:-1]]]
+        if not len(first):
+            return self.instance.initial, 0
+        return np.bincount(first, minlength=len(log.states)) / len(first), len(first)

@@ -1,0 +1,29 @@
+"""DPDL (Chen, Zhang and Wen, Algorithm 1): one round at one ψ, then the held-out certificate."""
+
+import numpy as np
+
+from cmdpkit.instance import Instance
+from cmdpkit.offline.learning import learn
+from cmdpkit.offline.options import CRITERIA, LearningOptions, Psi, check_log
+from cmdpkit.offline.rounds import Verifier
+from cmdpkit.offline.search import Candidate, Search
+from cmdpkit.record import Omitted
+from cmdpkit.results.offline import VerifyRound
+from cmdpkit.solver import Algorithm, Answer, Progress
+
+
+class DpdlOptions(LearningOptions):
+    psi: Omitted[Psi] = None
+    """How many times its share of the log a state and action may be used. By default the log decides."""
+
+
+def dpdl(instance: Instance, options: DpdlOptions, rng: np.random.Generator, progress: Progress) -> Answer:
+    def one_round(search: Search, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
+        candidate = search.best(options.psi)
+        return candidate, [verifier.check(candidate)]
+
+    learned = learn(instance, options, rng, progress, one_round, fixed_psi=options.psi)
+    return Answer(learned.result, learned.policy, options.model_copy(update={"psi": learned.psi}))
+
+
+ALGORITHM = Algorithm(options=DpdlOptions, solve=dpdl, needs="log", criteria=CRITERIA, check=check_log)

@@ -1,0 +1,115 @@
+"""A policy evaluated on the model that some counts show."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmdpkit.arrays import Flags, Floats
+from cmdpkit.offline.counts import Counts
+from cmdpkit.offline.sides import Sides
+from cmdpkit.planning.chain import Chain, Tick, no_tick
+from cmdpkit.planning.recurrence import policy_matrix, reachable
+
+# A policy that is likelier than this to take a pair with no rows has no estimate worth the name.
+MOST_BLIND = 0.5
+# A solve that loses or makes more probability than this has failed.
+LOST_MASS = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Estimate:
+    """The sums stop at the first pair with no rows. What follows it is for the caller to price."""
+
+    counts: Counts
+    """Without the pairs of any loop that never ends."""
+    policy: Floats
+    """(K,)"""
+    chain: Chain
+    occupancy: Floats
+    """(K,)"""
+    sums: Floats
+    """(S, J) The expected sum of each signal from each state."""
+    blind: Floats
+    """(S,) The discounted probability of taking a pair with no rows."""
+
+    def to_go(self, sides: Sides, unknown: Floats) -> Floats:
+        """(S, I) The cost-to-go, where a pair with no rows has the cost-to-go `unknown`."""
+        return sides.of(self.sums) + self.blind[:, None] * unknown
+
+    def typical(self, sides: Sides) -> Floats:
+        """(I,) The mean cost-to-go where the policy spends its time: a neutral guess for an unknown one."""
+        visits = self.counts.grouping @ self.occupancy
+        return visits @ sides.of(self.sums) / max(visits @ (1 - self.blind), LOST_MASS)
+
+    def value(self, sides: Sides) -> Floats:
+        """(I,)"""
+        return self.counts.initial @ self.to_go(sides, self.typical(sides))
+
+    @cached_property
+    def blindness(self) -> float:
+        return float(self.counts.initial @ self.blind)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """(K,) The occupancy that each of a pair's rows stands for."""
+        rows = self.counts.rows
+        return np.divide(self.occupancy, rows, out=np.zeros(len(rows)), where=rows > 0)
+
+    @cached_property
+    def horizon(self) -> float:
+        """1/(1 − γ) or, with no discount, the longest that an episode is expected to go on from any state."""
+        counts = self.counts
+        if counts.discount < 1:
+            return counts.horizon
+        return max(counts.horizon, float(self.chain.values(counts.grouping @ self.policy).max()))
+
+    @cached_property
+    def solved(self) -> bool:
+        """False for a chain so near to endless that floating point cannot sum it."""
+        counts = self.counts
+        stops = np.where(counts.rows > 0, 1 - counts.discount * (1 - counts.ending), 1)
+        started = counts.initial @ (counts.grouping @ self.policy)
+        return bool(abs(self.occupancy @ stops - started) < LOST_MASS and np.isfinite(self.sums).all())
+
+    @property
+    def informative(self) -> bool:
+        return self.solved and self.blindness < MOST_BLIND
+
+
+def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Estimate:
+    if (endless := endless_states(counts, policy)).any():
+        counts = counts.without(endless[counts.pair_state])
+    average = policy_matrix(counts.pair_state, policy, counts.states)
+    chain = Chain(average @ counts.successors, counts.discount, tick=tick)
+    return Estimate(
+        counts=counts,
+        policy=policy,
+        chain=chain,
+        occupancy=chain.occupancy(counts.initial)[counts.pair_state] * policy,
+        sums=np.column_stack([chain.values(mean) for mean in (average @ counts.means).T.copy()]),
+        blind=chain.values(average @ (counts.rows == 0)),
+    )
+
+
+def endless_states(counts: Counts, policy: Floats) -> Flags:
+    """(S,) Where, with no discount, the counts show no way for the policy to end an episode."""
+    if counts.discount < 1:
+        return np.zeros(counts.states, np.bool_)
+    average = policy_matrix(counts.pair_state, policy, counts.states)
+    stops = (average @ ((counts.ending > 0) | (counts.rows == 0)) > 0) | (np.diff(average.indptr) == 0)
+    return ~reachable((average @ counts.successors).T.tocsr(), stops)
+
+
+def may_never_end(counts: Counts, policy: Floats) -> bool:
+    """Whether the policy can get from the start to an endless state."""
+    if not (endless := endless_states(counts, policy)).any():
+        return False
+    links = policy_matrix(counts.pair_state, policy, counts.states) @ counts.successors
+    return bool(reachable(links, counts.initial > 0)[endless].any())
+
+
+def logged_policy(counts: Counts) -> Floats:
+    """(K,) Each pair's share of its state's rows, and equal shares in a state with none."""
+    weight = np.where((counts.grouping @ counts.rows)[counts.pair_state] > 0, counts.rows, 1)
+    return weight / (counts.grouping @ weight)[counts.pair_state]

@@ -1,0 +1,118 @@
+"""The large-sample bound on a fixed policy's cost: a normal interval, widened for what the rows may hide.
+
+With occupancy ν, n rows of each pair, w = ν/n and cost-to-go V, the estimate J has the variance
+
+    σ² = Σ w·ν·Var(cost + γV(s′)),  plus that of an estimated initial distribution.
+
+An outcome that was never seen can still have the probability log(1/δ)/n, which moves J by at most
+
+    R = log(1/δ)·max w·(worst outcome − mean outcome).
+
+The bound is J + R/2 + √(R²/4 + (zσ/(1 − c))²). The feedback c corrects for errors that raise the occupancy
+of the very pairs that they are in, as when the way out of a costly state was seen only a few times.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+
+import numpy as np
+from scipy.special import ndtri
+
+from cmdpkit.arrays import Flags, Floats
+from cmdpkit.offline.counts import Counts
+from cmdpkit.offline.estimate import Estimate
+from cmdpkit.offline.sides import Sides
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spread:
+    """How uncertain the estimate of each of I sides is."""
+
+    estimate: Estimate
+    sides: Sides
+    unknown: Floats
+    """(I,) The cost-to-go of a pair with no rows."""
+
+    @cached_property
+    def to_go(self) -> Floats:
+        """(S, I)"""
+        return self.estimate.to_go(self.sides, self.unknown)
+
+    @cached_property
+    def value(self) -> Floats:
+        """(I,) J"""
+        return self.estimate.counts.initial @ self.to_go
+
+    @cached_property
+    def variance(self) -> Floats:
+        """(K, I) Of one row's cost + γV(s′)."""
+        mean, variance, _ = self._returns
+        rows = self.estimate.counts.rows[:, None]
+        # One row shows no variance. Its distance from the typical row overstates it, which is safe.
+        alone = (mean - self.estimate.typical(self.sides)) ** 2
+        return np.where(rows > 1, variance * rows / np.maximum(rows - 1, 1), alone * rows)
+
+    @cached_property
+    def by_pair(self) -> Floats:
+        """(K, I) Each pair's part of σ²."""
+        return (self.estimate.weight * self.estimate.occupancy)[:, None] * self.variance
+
+    @cached_property
+    def error(self) -> Floats:
+        """(I,) σ"""
+        counts = self.estimate.counts
+        at_start = counts.initial @ (self.to_go - self.value) ** 2 / max(counts.starts - 1, 1)
+        return np.sqrt(self.by_pair.sum(axis=0) + at_start)
+
+    def jumps(self, ceiling: Floats, counts: Counts) -> Floats:
+        """(K, I) What one more row among `counts` would add to J, with the worst cost and this cost-to-go."""
+        weight = self.estimate.weight * self.estimate.counts.rows / np.maximum(counts.rows, 1)
+        worst = self.sides.worst + self.estimate.counts.discount * ceiling.clip(min=0)
+        return weight[:, None] * (worst - self._returns[0])
+
+    def largest_jump(self, ceiling: Floats, counts: Counts) -> Floats:
+        """(I,) The same for the pair, or the start of an episode, where it is largest."""
+        at_start = (ceiling - self.value) / max(counts.starts, 1)
+        return np.maximum(self.jumps(ceiling, counts).max(axis=0, initial=0), at_start)
+
+    def margin(self, jump: Floats, delta: float) -> Floats:
+        """(I,) The bound less J."""
+        z, half_unseen = -ndtri(delta), log(1 / delta) * jump / 2
+        damping = 1 - z * self._feedback
+        normal = np.divide(z * self.error, damping, out=np.full(len(jump), np.inf), where=damping > 0)
+        return half_unseen + np.hypot(half_unseen, normal)
+
+    @cached_property
+    def _returns(self) -> tuple[Floats, Floats, Floats]:
+        return self.estimate.counts.returns(self.sides, self.to_go)
+
+    @cached_property
+    def _feedback(self) -> Floats:
+        """(I,) Tilt the model by one standard error towards more cost: J's second-order rise over its first."""
+        estimate, counts = self.estimate, self.estimate.counts
+        _, variance, deviation = self._returns
+        per_step = counts.grouping @ ((estimate.policy * estimate.weight)[:, None] * variance)
+        rise = np.array([estimate.chain.values(each) for each in per_step.T.copy()]).reshape(
+            -1, counts.states
+        )
+        covariance = counts.averaging @ (deviation * counts.at_next_state(rise.T))
+        second_order = counts.discount * (estimate.weight * estimate.occupancy) @ covariance
+        cubed = self.error**3
+        return np.divide(second_order, cubed, out=np.zeros(len(cubed)), where=cubed > 0).clip(min=0)
+
+
+def large_sample_bound(spread: Spread, whole: Counts | None, known: Flags, delta: float) -> Floats:
+    """(I,) `spread.unknown` is the worst that a cost-to-go can be.
+
+    An unseen outcome leads to one of the `known` states. If there may be others, it can also lead to one of
+    those, but only so seldom that the `whole` log could have missed it.
+    """
+    estimate, counts = spread.estimate, spread.estimate.counts
+    # A state with few rows may be far worse than they show, so give each pair one more row, at the worst.
+    doubt = counts.grouping @ (estimate.policy / (counts.rows + 1))
+    doubted = spread.to_go + doubt[:, None] * (spread.unknown - spread.to_go).clip(min=0)
+    jump = spread.largest_jump(doubted[known].max(axis=0, initial=0), counts)
+    if whole is not None:
+        jump = np.maximum(jump, spread.largest_jump(spread.unknown, whole))
+    return spread.value + spread.margin(jump, delta)

@@ -1,0 +1,71 @@
+"""From a log to a policy and its certificate: all that DPDL and Adaptive-DPDL share.
+
+1. Split the log into training rows and held-out rows.
+2. Run the algorithm's rounds on the training rows, which gives ψ.
+3. Lay a path of candidates at that ψ, and test them in order on the held-out rows.
+4. If even the first fails, learn a cautious policy from all the rows, and say what would have helped.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.instance import Instance
+from cmdpkit.offline.counts import Tally
+from cmdpkit.offline.curves import Curves
+from cmdpkit.offline.evidence import Evidence
+from cmdpkit.offline.fallback import fall_back
+from cmdpkit.offline.judgement import judge
+from cmdpkit.offline.learner import Learner
+from cmdpkit.offline.options import LearningOptions
+from cmdpkit.offline.report import report_fallback, report_judgement
+from cmdpkit.offline.rounds import Rounds, Verifier
+from cmdpkit.offline.selection import last_certified, path
+from cmdpkit.offline.split import split_log
+from cmdpkit.results.result import Result
+from cmdpkit.solver import Progress
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learned:
+    result: Result
+    policy: Floats
+    psi: float
+    """The ψ of the round that the policy came from."""
+
+
+def learn(
+    instance: Instance,
+    options: LearningOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+    rounds: Rounds,
+    *,
+    fixed_psi: float | None = None,
+) -> Learned:
+    tally, curves = Tally.by_pair(instance), Curves(instance.spec, progress)
+    split = split_log(tally.log)
+    curves.tick()
+    learner = Learner(tally, split.training, options, rng, curves)
+    held_out = Evidence(instance.spec, options, tally.count(split.held_out), tally.whole, curves.tick)
+
+    certifiable = bool(instance.spec.budgets) and held_out.boundable(held_out.sides).all()
+    aim = Learner.for_certificate if certifiable else Learner.for_caution
+    search = aim(learner, split.rounds)
+    best, verified = rounds(search, Verifier(learner, split, search))
+    if certifiable:
+        judgement = last_certified(path(aim(learner, learner.part), best), held_out)
+    else:
+        judgement = judge(held_out, best.outlook.policy)
+
+    if certifiable and judgement.verdict != "not_certified":
+        policy, result = judgement.estimate.policy, report_judgement(tally, judgement, "learned")
+    else:
+        if certifiable:
+            best = learner.for_caution(learner.part).best(fixed_psi)
+        cautious = fall_back(learner, best, held_out)
+        policy, result = cautious.policy, report_fallback(tally, judgement, cautious)
+    curves.finish(result, best.psi)
+    certificate = result.certificate.model_copy(update={"verify": verified})
+    return Learned(result.model_copy(update={"certificate": certificate}), policy, best.psi)

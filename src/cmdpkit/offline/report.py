@@ -1,0 +1,63 @@
+"""The result of a job on a log."""
+
+from cmdpkit.offline.advice import advise
+from cmdpkit.offline.comparison import compare, objective_of, values_of
+from cmdpkit.offline.counts import Tally
+from cmdpkit.offline.fallback import Fallback
+from cmdpkit.offline.judgement import Judgement, certificate_of
+from cmdpkit.planning.evaluation import finite
+from cmdpkit.results.certificate import ConstraintReport
+from cmdpkit.results.result import Outcome, Result
+from cmdpkit.space import NO_PAIR
+
+FALLBACK_NOTE = (
+    "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "
+    "corrected for the optimism that the same method showed in a trial on half of the log. That trial also "
+    "decides whether it is called better than the logged behaviour."
+)
+
+
+def report_judgement(tally: Tally, judgement: Judgement, outcome: Outcome) -> Result:
+    """For the very policy that was judged."""
+    evidence, estimate = judgement.evidence, judgement.estimate
+    values = values_of(evidence, estimate)
+    return Result(
+        outcome=outcome,
+        objective=objective_of(evidence.spec, values),
+        certificate=certificate_of(judgement),
+        behaviour=compare(tally, evidence, values),
+        advice=None if judgement.verdict == "certified" else advise(tally, judgement, estimate.policy),
+        notes=_notes(tally),
+    )
+
+
+def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Result:
+    """The verdict and the bounds of the policy that `failed` say nothing of the one that is returned."""
+    evidence, spec = failed.evidence, failed.evidence.spec
+    value = dict(zip(spec.signals, map(finite, fallback.values.value), strict=True))
+    reports = [
+        ConstraintReport(
+            **budget.as_fields(), value=value[budget.signal], bound=None, verdict="not_certified"
+        )
+        for budget in spec.budgets
+    ]
+    certificate = certificate_of(failed, "even the most cautious candidate")
+    behaviour = compare(tally, evidence, fallback.values, decided_by=values_of(evidence, fallback.trial))
+    return Result(
+        outcome="learned",
+        objective=objective_of(spec, fallback.values),
+        certificate=certificate.model_copy(update={"constraints": reports}),
+        behaviour=behaviour,
+        advice=advise(tally, failed, fallback.policy) if spec.budgets else None,
+        notes=[FALLBACK_NOTE, *_notes(tally)],
+    )
+
+
+def _notes(tally: Tally) -> list[str]:
+    forbidden = int(((tally.pair == NO_PAIR) & tally.instance.space.has_actions[tally.log.state]).sum())
+    if not forbidden:
+        return []
+    return [
+        f"{forbidden:,} of the log's {len(tally.log):,} rows take an action that is not allowed. They count "
+        "only towards the logged behaviour."
+    ]

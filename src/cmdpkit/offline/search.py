@@ -1,0 +1,193 @@
+"""Candidates: solutions of the deviation-controlled problem that pay for their own uncertainty.
+
+An engine believes its counts, so it favours the pairs that were lucky in them. Each solve therefore takes a
+standard error off each pair's reward, and a margin κ off each budget. Both come from the solve before.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.offline.counts_engine.engine import CountsEngine
+from cmdpkit.offline.curves import Curves
+from cmdpkit.offline.deviation import Engine, Goal, Solution
+from cmdpkit.offline.empirical import EmpiricalProblem
+from cmdpkit.offline.estimate import Estimate, logged_policy
+from cmdpkit.offline.evidence import Evidence
+from cmdpkit.offline.large_sample import Spread
+from cmdpkit.offline.options import MAX_PSI
+
+# The standard errors that each pair's reward gives up.
+PESSIMISM = 1.0
+# A pair's variance is shrunk towards the typical one, which counts as this many rows.
+PRIOR_ROWS = 10
+# A forecast within this share of its margin from the budget is on target.
+ON_TARGET = 0.25
+# λ weighs the costs' errors at most this many times as much as the reward's. It is huge when no policy fits.
+MOST_COST_WEIGHT = 2.0
+# A ψ at which more of the flow than this has nowhere to go is too small to be judged.
+MOST_LEAK = 0.01
+# Doubling ends after this many rounds in a row that gain less than a share of the objective's standard error.
+PATIENCE, NEGLIGIBLE_GAIN = 2, 0.02
+
+Forecast = Callable[[Estimate], Floats]
+"""(I,) The cost that must fit in each budget: an estimate and a margin for its uncertainty."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Outlook:
+    """What the training rows say of a policy. It steers the next solve."""
+
+    policy: Floats
+    """(K,)"""
+    reward: float
+    error: float
+    """The standard error of `reward`."""
+    merit: float
+    """The reward less the pessimism, had the forecast been exactly on the budgets."""
+    costs: Floats
+    """(I,)"""
+    excess: Floats
+    """(I,) The forecast less the budget."""
+    margin: Floats
+    """(I,) The forecast less the cost."""
+    penalty: Floats
+    """(K,) What the next solve takes off each reward."""
+    limits: Floats
+    """(I,) The limits at which the next solve should meet the budgets."""
+
+    @property
+    def fits(self) -> bool:
+        return bool((self.excess <= ON_TARGET * self.margin).all())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    psi: float
+    goal: Goal
+    solution: Solution
+    outlook: Outlook
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Search:
+    """Nothing here may see a held-out row."""
+
+    problem: EmpiricalProblem
+    engine: Engine
+    evidence: Evidence
+    forecast: Forecast
+    least_margin: Floats
+    """(I,)"""
+    curves: Curves
+
+    def logged_outlook(self) -> Outlook:
+        """Where the first solve starts from."""
+        return self._outlook(logged_policy(self.evidence.counts), np.zeros(len(self.evidence.sides)))
+
+    def solve(self, psi: float, guide: Outlook, loosening: float = 0.0) -> Candidate:
+        """`loosening` moves each limit by that many margins."""
+        goal = self.problem.goal
+        limits = np.minimum(guide.limits + loosening * guide.margin, goal.limits - self.least_margin)
+        goal = replace(goal, reward=goal.reward - guide.penalty, limits=limits)
+        solution = self.engine.solve(goal, psi, self.curves.watch(self.problem.goal, psi))
+        outlook = self._outlook(self.problem.policy_of(solution.occupancy), solution.multipliers)
+        costs = {
+            "value": outlook.costs,
+            "bound": outlook.costs + outlook.margin,
+            "lambda": solution.multipliers,
+        }
+        self.curves.add(outlook.reward, costs, psi=psi, iterations=solution.iterations)
+        return Candidate(psi, goal, solution, outlook)
+
+    def settle(self, psi: float, guide: Outlook) -> Candidate:
+        """Solve, and solve once more if the policy turns out to need another margin."""
+        first = self.solve(psi, guide)
+        outlook, binding = first.outlook, first.solution.multipliers > 0
+        moved = np.abs(outlook.limits - guide.limits) > ON_TARGET * outlook.margin
+        return self.solve(psi, outlook) if (moved & (binding | (outlook.excess > 0))).any() else first
+
+    def doubling(self, psi: float | None) -> Iterator[Candidate]:
+        """One candidate for each ψ, until it no longer binds. By default the first lets episodes start."""
+        flow, guide = self.problem.flow, self.logged_outlook()
+        if psi is None:
+            psi, capacity = 1.0, self.problem.counts.grouping @ flow.caps(1)
+            while (flow.initial - psi * capacity)[flow.live].clip(min=0).sum() > MOST_LEAK:
+                psi *= 2
+        while True:
+            candidate = self.settle(psi, guide)
+            yield candidate
+            psi, guide = 2 * psi, candidate.outlook
+            if not candidate.solution.binds or psi > MAX_PSI:
+                return
+
+    def best(self, psi: float | None) -> Candidate:
+        """The candidate at ψ. Exact gradients find a good ψ, if none is given, whichever engine then solves."""
+        if psi is not None:
+            return self.settle(psi, self.logged_outlook())
+        if isinstance(self.engine, CountsEngine):
+            return max(self.while_it_pays(None), key=self.rank)
+        found = replace(self, engine=CountsEngine(self.problem.flow)).best(None)
+        return self.solve(found.psi, found.outlook)
+
+    def while_it_pays(self, psi: float | None) -> Iterator[Candidate]:
+        best, idle = None, 0
+        for candidate in self.doubling(psi):
+            yield candidate
+            gain = NEGLIGIBLE_GAIN * candidate.outlook.error
+            if best is None or self.rank(candidate) > self.rank(best, handicap=gain):
+                best, idle = candidate, 0
+            elif candidate.solution.leak <= MOST_LEAK:
+                idle += 1
+            if idle == PATIENCE:
+                return
+
+    def rank(self, candidate: Candidate, handicap: float = 0.0) -> tuple[bool, float]:
+        """Among candidates that fit the budgets the best pays most, and among others it comes nearest."""
+        outlook = candidate.outlook
+        return outlook.fits, outlook.merit + handicap if outlook.fits else -self.overshoot(outlook)
+
+    def overshoot(self, outlook: Outlook) -> float:
+        """How far the forecast is past the budget where that is furthest, in units of one step's cost."""
+        return float((outlook.excess / self.problem.goal.cost_units).max(initial=-np.inf))
+
+    def _outlook(self, policy: Floats, multipliers: Floats) -> Outlook:
+        evidence, goal = self.evidence, self.problem.goal
+        estimate = evidence.estimate(policy)
+        loss, costs = (
+            Spread(estimate, each, estimate.typical(each)) for each in (evidence.loss, evidence.sides)
+        )
+        forecast = self.forecast(estimate)
+        # With no finite forecast there is still a direction to go in: away from the budget.
+        margin = np.where(
+            np.isfinite(forecast), forecast - costs.value, goal.cost_units * estimate.counts.horizon
+        )
+        margin = margin.clip(min=0)
+        excess = np.where(np.isfinite(forecast), costs.value + margin - goal.limits, np.inf)
+
+        reward_error, cost_error = _pair_errors(loss)[:, 0], _pair_errors(costs)
+        reward_risk, cost_risk = estimate.occupancy @ reward_error, estimate.occupancy @ cost_error
+        most = MOST_COST_WEIGHT * reward_risk / np.where(cost_risk > 0, cost_risk, np.inf)
+        weights = np.minimum(multipliers, most)
+        reward = -float(loss.value[0])
+        return Outlook(
+            policy=policy,
+            reward=reward,
+            error=float(loss.error[0]),
+            merit=reward - PESSIMISM * reward_risk - weights @ excess.clip(-margin, margin),
+            costs=costs.value,
+            excess=excess,
+            margin=margin,
+            penalty=PESSIMISM * np.sqrt(reward_error**2 + cost_error**2 @ weights**2),
+            limits=goal.limits - (costs.value + margin - goal.costs @ estimate.occupancy),
+        )
+
+
+def _pair_errors(spread: Spread) -> Floats:
+    """(K, I) The standard error of each pair's cost-to-go."""
+    rows = spread.estimate.counts.rows[:, None]
+    total = rows * spread.variance
+    typical = total.sum(axis=0) / max(rows.sum(), 1)
+    return np.sqrt((total + PRIOR_ROWS * typical) / (rows + PRIOR_ROWS) / np.maximum(rows, 1))
