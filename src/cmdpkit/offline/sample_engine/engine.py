@@ -1,0 +1,156 @@
+"""The sample engine: Algorithm 1 on a log's rows, with the theorem's steps or with ones that work."""
+
+from math import log, sqrt
+from typing import Literal
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.offline.deviation import Flow, Goal, Solution, Watch, unwatched
+from cmdpkit.offline.sample_engine.descent import Lagrangian, Steps
+from cmdpkit.offline.sample_engine.rows import Rows, Stream
+from cmdpkit.offline.sample_engine.run import DeviationSet, Iterate, Run
+
+StepRule = Literal["default", "theorem"]
+
+# The iterates circle the saddle point, and their average lies nearer than any of them. So by default the
+# algorithm restarts from its average at these shares of the steps.
+RESTARTS = (1 / 8, 1 / 4, 1 / 2)
+CURVE_POINTS = 100
+# Steps times signals in one call of the kernel.
+BATCH_WORK = 1 << 20
+# An average never rests on a limit, as an exact answer would.
+BINDING_USAGE = 0.9
+
+
+class SampleEngine:
+    """Each solve starts afresh, and takes `iterations` steps."""
+
+    def __init__(
+        self, flow: Flow, rows: Rows, rng: np.random.Generator, iterations: int, steps: StepRule = "default"
+    ) -> None:
+        self._flow, self._iterations, self._rule = flow, iterations, steps
+        self._stream = Stream(flow, rows, rng, iterations)
+
+    def solve(self, goal: Goal, psi: float, watch: Watch = unwatched) -> Solution:
+        flow, total = self._flow, self._iterations
+        lagrangian, allowed = build_lagrangian(flow, goal), build_deviation_set(flow, goal, psi)
+        if self._rule == "theorem":
+            iterate, ends = theorem_start(flow, goal), [total]
+        else:
+            iterate = default_start(flow, lagrangian)
+            ends = sorted({int(share * total) for share in RESTARTS} - {0} | {total})
+        points = {total * point // CURVE_POINTS for point in range(1, CURVE_POINTS + 1)}
+        batch = BATCH_WORK // (1 + len(goal.limits))
+        done = 0
+        for end in ends:
+            length = end - done
+            steps = (
+                theorem_steps(flow, goal, psi, length)
+                if self._rule == "theorem"
+                else default_steps(flow, length)
+            )
+            run = Run(lagrangian, allowed, steps, iterate._replace(x=allowed.shrunk_to_fit(iterate.x)))
+            while done < end:
+                pause = min(end, done + batch, *(point for point in points if point > done))
+                used = run.advance(self._stream.peek(pause - done))
+                self._stream.skip(used)
+                done += used
+                watch(
+                    done / total,
+                    self._solution(goal, allowed, run.average(), done) if done in points else None,
+                )
+            iterate = run.average()
+        return self._solution(goal, allowed, iterate, total)
+
+    def _solution(self, goal: Goal, allowed: DeviationSet, average: Iterate, iterations: int) -> Solution:
+        flow = self._flow
+        occupancy = np.zeros(len(flow.reference))
+        occupancy[flow.usable] = average.x
+        folded_limits = average.multipliers @ (goal.limits / goal.cost_units) / _live_start(flow)
+        return Solution.at(
+            flow,
+            goal,
+            occupancy,
+            (average.values - folded_limits) * flow.live,
+            average.multipliers,
+            binds=allowed.usage(average.x) > BINDING_USAGE,
+            iterations=iterations,
+        )
+
+
+def build_lagrangian(flow: Flow, goal: Goal) -> Lagrangian:
+    """A limit is paid out as flow ends, which adds up to the same for every policy.
+
+    Where no episode ends that is the paper's utility, (1 − γ) limit − cost.
+    """
+    paid = np.outer(goal.limits, _ending(flow) / _live_start(flow))
+    units = np.append(goal.reward_unit, goal.cost_units)
+    signals = np.vstack((goal.reward, paid - goal.costs)).T[flow.usable] / units
+    return Lagrangian(
+        pair_state=flow.pair_state[flow.usable].astype(np.int32),
+        inverse_reference=1 / flow.reference[flow.usable],
+        signals=np.ascontiguousarray(signals),
+        noise_scales=1 / np.append(goal.reward_unit, -goal.cost_units),
+        discount=float(flow.discount),
+        value_bound=float(goal.value_bound(flow.horizon)),
+        multiplier_bound=goal.multiplier_bound,
+    )
+
+
+def build_deviation_set(flow: Flow, goal: Goal, psi: float) -> DeviationSet:
+    return DeviationSet(
+        reference=flow.reference[flow.usable],
+        caps=flow.caps(psi)[flow.usable],
+        mass_limit=flow.mass_limit(psi),
+        spread_limit=flow.spread_limit(psi, len(goal.limits)),
+    )
+
+
+def theorem_steps(flow: Flow, goal: Goal, psi: float, length: int) -> Steps:
+    """Theorem 4.1, with each logarithm at least 1."""
+    constraints, eta = len(goal.limits), 1 / sqrt(length)
+    log_constraints, log_psi = max(log(max(constraints, 1)), 1), max(log(psi), 1)
+    return Steps(
+        values=eta / (goal.slater * sqrt(psi / int(flow.live.sum()))),
+        multipliers=eta / (flow.horizon * sqrt(psi / log_constraints)),
+        occupancy=eta * goal.slater / (flow.horizon * sqrt(flow.support(constraints) * psi / log_psi)),
+    )
+
+
+def theorem_start(flow: Flow, goal: Goal) -> Iterate:
+    constraints, reference = len(goal.limits), flow.reference[flow.usable]
+    return Iterate(
+        values=np.zeros(len(flow.initial)),
+        multipliers=np.ones(constraints) / (goal.slater * constraints),
+        x=flow.support(constraints) / len(reference) * flow.horizon * reference,
+    )
+
+
+def default_steps(flow: Flow, length: int) -> Steps:
+    """The theorem's form, sized for values that differ by about one reward and not for their bound."""
+    eta = 1 / sqrt(length)
+    return Steps(
+        values=0.4 * eta * sqrt(flow.live.sum()) / flow.horizon,
+        multipliers=6 * eta / flow.horizon,
+        occupancy=4 * eta / sqrt(flow.usable.sum()),
+    )
+
+
+def default_start(flow: Flow, lagrangian: Lagrangian) -> Iterate:
+    """The logged occupancy, with V at the level where its mean advantage is 0: V moves slowly that way."""
+    constraints, logged = lagrangian.signals.shape[1] - 1, flow.horizon * flow.reference[flow.usable]
+    multipliers = np.ones(constraints) / (2 * constraints)
+    earned = logged @ lagrangian.signals @ np.append(1, multipliers)
+    ended = logged @ _ending(flow)[flow.usable]
+    level = np.clip(earned / ended, -lagrangian.value_bound, lagrangian.value_bound) if ended > 0 else 0.0
+    return Iterate(values=level * flow.live, multipliers=multipliers, x=logged)
+
+
+def _ending(flow: Flow) -> Floats:
+    """(K,) The share of a pair's flow that goes no further."""
+    return 1 - flow.discount * (flow.successors @ flow.live)
+
+
+def _live_start(flow: Flow) -> float:
+    return float(flow.initial @ flow.live) or 1.0
