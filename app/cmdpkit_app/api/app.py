@@ -10,13 +10,14 @@ from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from cmdpkit_app.api import datasets, health, jobs, keys, outputs, policies, problems
+from cmdpkit_app.api import datasets, examples, health, jobs, keys, outputs, policies, problems
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.body_limit import BodyLimitMiddleware
 from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
 from cmdpkit_app.api.openapi import build_schema
 from cmdpkit_app.api.recording import RecordingMiddleware
 from cmdpkit_app.api.service import Service
+from cmdpkit_app.dashboard import pages
 from cmdpkit_app.settings import Settings
 
 ROUTERS = (
@@ -25,6 +26,7 @@ ROUTERS = (
     problems.router,
     datasets.router,
     policies.router,
+    examples.router,
     keys.router,
 )
 
@@ -56,6 +58,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router, prefix="/v1")
     app.include_router(health.router)
+    pages.mount(app)
     return app
 
 

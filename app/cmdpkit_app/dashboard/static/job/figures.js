@@ -1,0 +1,59 @@
+// The few numbers that a decision turns on, each with what kind of number it is.
+
+import { el } from "../shared/dom.js";
+import { count, interval, number, percent, signed } from "../shared/format.js";
+
+const BASES = {
+  model: "Computed from the model",
+  large_sample: "Large-sample bound on the log",
+  finite_sample: "Finite-sample bound on the log",
+};
+
+const figure = (title, value, about) => el("div.card", el("dt", title), el("dd.figure", value), el("dd.hint", about));
+
+function objectiveFigure({ objective, certificate }, problem) {
+  const about = [
+    certificate.basis === "model" ? "Exact" : "Estimate",
+    objective.interval && `, within ${interval(objective.interval)}`,
+    objective.true_value != null && `; ${number(objective.true_value)} on the model`,
+  ];
+  const aim = problem ? (problem.maximize ? ", to maximise" : ", to minimise") : "";
+  return figure(`Expected ${objective.signal}${aim}`, number(objective.value), about);
+}
+
+function behaviourFigure({ behaviour, objective }) {
+  const { logged, policy } = behaviour.signals.find((each) => each.signal === objective.signal) ?? {};
+  const finding = { better: "Better", worse: "Worse", unclear: "Unclear" }[behaviour.objective];
+  const about = logged != null && policy != null && `${signed(policy - logged)} on the logged ${number(logged)}, estimated`;
+  return figure("Against the logged behaviour", finding, about);
+}
+
+function gapFigure({ plan, online, outcome }) {
+  const best = plan?.dual_bound ?? online?.optimum;
+  const gap = (plan ?? online)?.gap;
+  if (gap == null) return null;
+  const about = `No policy within the budgets beats ${number(best)}`;
+  return figure("Gap to the best possible", outcome === "optimal" ? "None" : number(gap), about);
+}
+
+function sizeFigure({ online, certificate }, problem, dataset) {
+  const { states, actions } = (certificate.basis === "model" ? problem : dataset) ?? {};
+  if (states == null) return null;
+  const space = `${count(states, "state")}, ${count(actions, "action")}`;
+  if (online) return figure("Learned from", count(online.episodes, "episode"), space);
+  if (!dataset) return figure("Model", count(problem.transitions, "row"), space);
+  return figure("Log", count(dataset.rows, "row"), [dataset.episodes > 0 && `${count(dataset.episodes, "episode")}, `, space]);
+}
+
+export function figures({ job: { result, policy_rows }, problem, dataset }) {
+  if (policy_rows == null) return null;
+  const { basis, confidence } = result.certificate;
+  return el(
+    "dl.figures",
+    objectiveFigure(result, problem),
+    result.behaviour && behaviourFigure(result),
+    gapFigure(result),
+    figure(basis === "model" ? "Basis" : "Tested at confidence", basis === "model" ? "Exact" : percent(confidence), BASES[basis]),
+    sizeFigure(result, problem, dataset),
+  );
+}

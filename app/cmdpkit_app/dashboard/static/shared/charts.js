@@ -1,0 +1,74 @@
+// plotly.js, fetched only once a page has a chart to draw, and dressed in the page's colours.
+
+import { el } from "./dom.js";
+
+const CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  showSendToCloud: false,
+  typesetMath: false,
+  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
+};
+
+let loading;
+
+function plotly() {
+  loading ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      loading = null;
+      reject(new Error("The charts could not be loaded."));
+    };
+    const src = document.body.dataset.plotly;
+    document.head.append(el("script", { src, onload: () => resolve(window.Plotly), onerror }));
+  });
+  return loading;
+}
+
+/** plotly.js reads tags and entities in every string, so a user's words pass through this first. */
+export const asText = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+export const shortText = (text, most = 24) => asText(text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+export function seriesColour(index) {
+  const colours = colour("series").split(/,\s*/);
+  return colours[index % colours.length];
+}
+
+export const chartArea = (description, size = "") => el(`div.chart${size}`, { role: "img", "aria-label": description });
+
+/** A dashed line across a chart at a budget. */
+export const budgetLine = (axis, limit) => ({
+  type: "line",
+  ...(axis === "y"
+    ? { xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit }
+    : { yref: "paper", y0: 0, y1: 1, x0: limit, x1: limit }),
+  line: { color: colour("bad"), width: 1.5, dash: "dash" },
+  name: "budget",
+  showlegend: true,
+});
+
+/** Draw or redraw. The reader's zoom survives for as long as `uirevision` stays the same. */
+export async function draw(area, traces, { xaxis, yaxis, ...layout } = {}) {
+  const axis = {
+    gridcolor: colour("sunken"),
+    linecolor: colour("line"),
+    zeroline: false,
+    automargin: true,
+    exponentformat: "SI",
+  };
+  const dressed = {
+    paper_bgcolor: colour("card"),
+    plot_bgcolor: colour("card"),
+    font: { family: getComputedStyle(area).fontFamily, size: 12, color: colour("muted") },
+    margin: { l: 44, r: 8, t: 28, b: 40 },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") } },
+    uirevision: "kept",
+    xaxis: { ...axis, showline: true, ...xaxis },
+    yaxis: { ...axis, ...yaxis },
+    ...layout,
+  };
+  return (await plotly()).react(area, traces, dressed, CONFIG);
+}

@@ -1,0 +1,31 @@
+// Keeping a page current: it rests in a hidden tab, and outlasts a service that goes away.
+
+import { ApiError } from "./api.js";
+import { byId } from "./dom.js";
+
+const RETRY_MS = 2000;
+
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+async function visible() {
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+}
+
+/** Call `refresh` again and again. It returns the milliseconds to wait, or null when nothing more can change. */
+export async function poll(refresh) {
+  for (;;) {
+    let pause = RETRY_MS;
+    try {
+      pause = await refresh();
+      byId("disconnected").hidden = true;
+    } catch (error) {
+      if (!(error instanceof ApiError && error.passing)) throw error;
+      byId("disconnected").hidden = false;
+    }
+    if (pause == null) return;
+    await sleep(pause);
+    await visible();
+  }
+}

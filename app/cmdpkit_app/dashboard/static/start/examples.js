@@ -1,0 +1,17 @@
+// The built-in examples, each one click from a running job.
+
+import { get, post } from "../shared/api.js";
+import { byId, el, fill } from "../shared/dom.js";
+import { actionButton } from "../shared/forms.js";
+import { runJob } from "../shared/jobs.js";
+
+function example({ name, title, description, algorithm }) {
+  const run = async () => runJob(await post(`/v1/examples/${name}`));
+  const button = actionButton("", "Run", run, { "aria-label": `Run: ${title}` });
+  return el("div.card.stack", el("h3", title), el("p", description), el("div.spread", button, el("span.hint", algorithm)));
+}
+
+export async function showExamples() {
+  const { items } = await get("/v1/examples");
+  fill(byId("examples"), items.map(example));
+}

@@ -1,0 +1,42 @@
+// A part of the form that is a list, to which lines can be added.
+
+import { byId, el, fill } from "../shared/dom.js";
+
+export class Lines {
+  #lines = [];
+
+  /** `make(value)` gives { controls, read(path) } for one line. */
+  constructor(name, make) {
+    Object.assign(this, { name, make, area: byId(name).querySelector(".lines") });
+    byId(name).querySelector(".add").addEventListener("click", () => this.#add().querySelector("input, select").focus());
+  }
+
+  set(values) {
+    this.#lines = [];
+    fill(this.area);
+    for (const value of values) this.#add(value);
+  }
+
+  get length() {
+    return this.#lines.length;
+  }
+
+  /** Each line is named as the API will name it, so that an error finds its place. */
+  read() {
+    return this.#lines.map(({ node, read }, at) => read((node.dataset.field = `${this.name}.${at}`)));
+  }
+
+  #add(value) {
+    const { controls, read } = this.make(value);
+    const onclick = () => {
+      this.#lines = this.#lines.filter((line) => line.node !== node);
+      node.remove();
+      byId(this.name).querySelector(".add").focus();
+      this.area.dispatchEvent(new Event("change", { bubbles: true }));
+    };
+    const node = el("div.field.line", el("div.row", controls, el("button.quiet", { type: "button", onclick }, "Remove")));
+    this.#lines.push({ node, read });
+    this.area.append(node);
+    return node;
+  }
+}

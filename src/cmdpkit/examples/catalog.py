@@ -1,0 +1,100 @@
+"""The built-in examples: one for each kind of answer that the service gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cmdpkit.examples.machine import machine
+from cmdpkit.examples.uopt_benchmark import uopt_benchmark
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.transitions import Log
+
+Inputs = tuple[Problem, Log | None]
+
+# How often the logged operators repair a machine that is good, worn, failing and broken.
+OPERATORS_REPAIR = (0.05, 0.2, 0.4, 0.7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    title: str
+    description: str
+    algorithm: str
+    build: Callable[[], Inputs]
+    """The same problem and log on every call."""
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def _named(name: str, problem: Problem, *, keep_model: bool = True) -> Problem:
+    return Problem(
+        problem.spec.model_copy(update={"name": name}), problem.transitions if keep_model else None
+    )
+
+
+def _operators_log(episodes: int) -> Log:
+    # Numba stays unloaded until an example needs it.
+    from cmdpkit.sampling import sample_log
+
+    problem, repair = machine(), np.array(OPERATORS_REPAIR)
+    operators = Policy.from_pairs(problem.space(), np.column_stack([1 - repair, repair]).ravel())
+    return sample_log(problem, operators, episodes=episodes, seed=0)
+
+
+def _ample_log() -> Inputs:
+    return _named("Machine maintenance", machine()), _operators_log(2000)
+
+
+def _short_log() -> Inputs:
+    return _named("Machine maintenance, short log", machine(), keep_model=False), _operators_log(6)
+
+
+def _grid() -> Inputs:
+    return _named("Machine", machine()), None
+
+
+def _frontier() -> Inputs:
+    return _named("Machine maintenance, known model", machine()), None
+
+
+def _online() -> Inputs:
+    return _named("Random environment", uopt_benchmark(independent=1)), None
+
+
+EXAMPLES = {
+    "learn": Example(
+        title="Learn from a log",
+        description="When should a wearing machine be repaired? A large log of its operators is enough to "
+        "certify a policy within the downtime budget.",
+        algorithm="adaptive-dpdl",
+        build=_ample_log,
+    ),
+    "thin-data": Example(
+        title="Too little data",
+        description="The same question with a short log. Nothing can be certified, and the result says "
+        "what would help.",
+        algorithm="adaptive-dpdl",
+        build=_short_log,
+    ),
+    "plan": Example(
+        title="Plan on a model",
+        description="With a known model the answer is exact, and comes with the price of each budget.",
+        algorithm="plan",
+        build=_grid,
+    ),
+    "frontier": Example(
+        title="Choose a budget",
+        description="The machine's best profit at every downtime budget. Click a point for its policy.",
+        algorithm="frontier",
+        build=_frontier,
+    ),
+    "online": Example(
+        title="Learn online",
+        description="A learner plays a random environment that it knows nothing about. Watch its curves "
+        "as it works towards a safe policy.",
+        algorithm="uopt-rpgpd",
+        build=_online,
+    ),
+}
