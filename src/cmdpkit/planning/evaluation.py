@@ -1,0 +1,119 @@
+"""The exact values of a policy on a known model, and the verdict that follows from them."""
+
+import math
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.instance import Instance
+from cmdpkit.planning.chain import Tick
+from cmdpkit.planning.policy_values import PolicyValues, policy_values
+from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
+from cmdpkit.results.result import Objective, Result, Rounded
+from cmdpkit.solver import Progress, ignore_progress
+from cmdpkit.space import Space
+from cmdpkit.spec import Budget, Spec
+
+# A constraint holds within this share of max(1, |budget|).
+BUDGET_TOLERANCE = 1e-7
+
+
+def exact_values(instance: Instance, policy: Floats) -> dict[str, float]:
+    """By signal. Infinite where a sum grows without end, and NaN where it has no value."""
+    return policy_values(instance, policy).value
+
+
+def model_certificate(instance: Instance, policy: Floats) -> Certificate:
+    return certificate_of(instance.spec, policy_values(instance, policy))
+
+
+def evaluate_on_model(instance: Instance, progress: Progress = ignore_progress) -> Result:
+    """The values and the verdict for the instance's policy, and for that policy without its randomness."""
+    spec, policy = instance.spec, instance.policy
+    assert policy is not None, "`prepare` refuses a request that lacks the policy"
+
+    def tick_at(fraction: float) -> Tick:
+        return lambda: progress(fraction)
+
+    values = policy_values(instance, policy, tick_at(0.0))
+    rounded = round_policy(instance.space, policy)
+    if np.array_equal(rounded, policy):
+        rounded_values = values
+    else:
+        rounded_values = policy_values(instance, rounded, tick_at(0.5))
+    return Result(
+        outcome="evaluated",
+        objective=objective_of(spec, values),
+        certificate=certificate_of(spec, values),
+        rounded=Rounded(
+            objective=objective_of(spec, rounded_values), certificate=certificate_of(spec, rounded_values)
+        ),
+        notes=[values.caveat] if values.caveat else [],
+    )
+
+
+def round_policy(space: Space, policy: Floats) -> Floats:
+    """Keep only the likeliest action of each state; of several, the first."""
+    starts = space.state_first[:-1][space.has_actions]
+    counts = np.diff(space.state_first)[space.has_actions]
+    most = np.repeat(np.maximum.reduceat(policy, starts, axis=-1), counts, axis=-1)
+    candidates = np.where(policy == most, np.arange(space.pairs, dtype=np.int32), space.pairs)
+    rounded = np.zeros_like(policy)
+    np.put_along_axis(rounded, np.minimum.reduceat(candidates, starts, axis=-1), 1.0, axis=-1)
+    return rounded
+
+
+def objective_of(spec: Spec, values: PolicyValues) -> Objective:
+    return Objective(signal=spec.objective, value=finite(values.value[spec.objective]))
+
+
+def certificate_of(spec: Spec, values: PolicyValues) -> Certificate:
+    judged = [(budget, _report(budget, values)) for budget in spec.budgets]
+    verdict: Verdict = "certified"
+    reason = (
+        "On the model, the policy keeps every budget." if judged else "The problem has no budget to keep."
+    )
+    for failure in ("not_certified", "violated"):
+        if failed := [budget for budget, report in judged if report.verdict == failure]:
+            verdict, reason = failure, _explain(failed[0], values, failure)
+            if len(failed) > 1:
+                reason += f" In all, {len(failed)} budgets are {failure.replace('_', ' ')}."
+    return Certificate(
+        verdict=verdict,
+        basis="model",
+        confidence=1.0,
+        constraints=[report for _, report in judged],
+        reason=f"{reason} {values.caveat}".strip(),
+    )
+
+
+def finite(number: float) -> float | None:
+    return float(number) + 0.0 if math.isfinite(number) else None  # adding zero turns −0 into 0
+
+
+def _report(budget: Budget, values: PolicyValues) -> ConstraintReport:
+    value, error = values.value[budget.signal], values.error[budget.signal]
+    slack = budget.sign * (budget.limit - value)
+    room = slack + BUDGET_TOLERANCE * max(1, abs(budget.limit))
+    return ConstraintReport(
+        **budget.as_fields(),
+        value=finite(value),
+        bound=finite(value + budget.sign * error),
+        slack=finite(slack),
+        verdict="certified" if room - error >= 0 else "violated" if room + error < 0 else "not_certified",
+    )
+
+
+def _explain(budget: Budget, values: PolicyValues, verdict: Verdict) -> str:
+    value, error = values.value[budget.signal], values.error[budget.signal]
+    limit = f"its budget of at {'most' if budget.sign > 0 else 'least'} {budget.limit:.9g}"
+    if math.isnan(value):
+        return f"On the model, {budget.signal} has no definite value to set against {limit}."
+    if math.isinf(value):
+        return f"On the model, {budget.signal} {'grows' if value > 0 else 'falls'} without end, past {limit}."
+    if verdict == "violated":
+        return f"On the model, {budget.signal} is {value:.9g}, which breaks {limit}."
+    return (
+        f"On the model, {budget.signal} is {value:.9g}, but the numerical error may reach {error:.2g}, "
+        f"which is too much to tell whether it keeps {limit}."
+    )
