@@ -13,20 +13,32 @@ from cmdpkit import limits
 from cmdpkit.arrays import Codes
 from cmdpkit.errors import LimitError
 from cmdpkit.labels import Labels, in_natural_order, to_label
-from cmdpkit.tables.table import cell_error, distinct_cells, matches, shown, text_cells, to_numpy
+from cmdpkit.tables.table import (
+    cell_error,
+    distinct_cells,
+    looked_up,
+    matches,
+    narrowed,
+    shown,
+    text_cells,
+    to_numpy,
+)
 from cmdpkit.tables.writing import EXPONENT_FORM, unguarded
 
 EMPTY = -1
+MERGE_TEXTS = 500_000
 _WHOLE = r"0|[1-9][0-9]{0,17}"
 
 
 class LabelColumn:
-    """Takes a column batch by batch, and keeps each batch's different cells once."""
+    """Takes a column batch by batch, and keeps each different cell once."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.texts: list[pa.Array] = []
+        self.texts = pa.nulls(0, pa.large_string())
         self.codes: list[Codes] = []
+        """For each batch, positions in `texts`."""
+        self._pending: list[tuple[pa.Array, Codes]] = []
 
     def add(self, column: pa.Array, rows: Codes) -> None:
         texts, codes = distinct_cells(column)
@@ -41,8 +53,22 @@ class LabelColumn:
             )
         if (has_nul := to_numpy(pc.match_substring(texts, "\0"))).any() and has_nul[codes].any():
             raise cell_error(rows[has_nul[codes].argmax()], self.name, "the label holds a NUL character")
-        self.texts.append(texts)
-        self.codes.append(codes.astype(np.min_scalar_type(len(texts))))
+        self._pending.append((texts.cast(pa.large_string()), narrowed(codes, len(texts))))
+        # Waiting for as many new texts as there are known ones keeps the total work linear.
+        if sum(len(texts) for texts, _ in self._pending) > max(MERGE_TEXTS, 2 * len(self.texts)):
+            self.merge()
+
+    def merge(self) -> None:
+        self.texts, (_, *lookups) = _union([self.texts, *(texts for texts, _ in self._pending)])
+        for lookup, (_, codes) in zip(lookups, self._pending, strict=True):
+            self.codes.append(narrowed(lookup[codes], len(self.texts)))
+        self._pending = []
+
+
+def _union(parts: Sequence[pa.Array]) -> tuple[pa.Array, list[Codes]]:
+    """The different texts in order of first appearance, and where those of each part are among them."""
+    union = pa.concat_arrays(parts).dictionary_encode()
+    return union.dictionary, np.split(to_numpy(union.indices), np.cumsum(list(map(len, parts)))[:-1])
 
 
 @dataclass(frozen=True)
@@ -56,8 +82,9 @@ class Encoded:
 
 def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, limit: int) -> Encoded:
     """Give the columns one set of labels."""
-    parts = [texts.cast(pa.large_string()) for column in columns for texts in column.texts]
-    texts, text_of_part = distinct_cells(pa.concat_arrays(parts))
+    for column in columns:
+        column.merge()
+    texts, lookups = _union([column.texts for column in columns])
     notes: list[str] = []
     if matches(texts, _WHOLE).all():
         # The usual ids need no repair, and there may be millions of them.
@@ -75,8 +102,10 @@ def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, lim
         labels = text_cells(ordered).dictionary
         code_of_text = np.fromiter(map(index.__getitem__, spelled), np.int32, len(spelled))
         notes += _look_alike_notes(ordered, kind)
-    lookups = iter(np.split(code_of_text[text_of_part], np.cumsum([len(part) for part in parts])))
-    codes = [np.concatenate([next(lookups)[part] for part in column.codes]) for column in columns]
+    codes = []
+    for column, lookup in zip(columns, lookups, strict=True):
+        code_of_cell = code_of_text[lookup]
+        codes.append(looked_up([(code_of_cell, part) for part in column.codes], np.int32))
     return Encoded(labels, codes, notes)
 
 

@@ -14,8 +14,18 @@ import pyarrow.compute as pc
 from cmdpkit import limits
 from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import cell_error, distinct_cells, matches, shown, to_arrow, to_numpy
+from cmdpkit.tables.table import (
+    cell_error,
+    distinct_cells,
+    looked_up,
+    matches,
+    narrowed,
+    shown,
+    to_arrow,
+    to_numpy,
+)
 
+_FLAGS = ("terminated", "truncated")
 _MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none"
 _WORDS = {1.0: "true|yes|wahr|vrai|verdadero", 0.0: "false|no|falsch|faux|falso"}
 # In a signal, a letter may mean anything: T is also a trace of rain.
@@ -38,7 +48,7 @@ class NumberColumn:
         self._delimiter = delimiter
         self._readings: dict[str, list[Floats]] = {mark: [] for mark in (".," if delimiter else ".")}
         """For each decimal mark that still fits, the values of each batch's different cells."""
-        self._codes: list[Codes | slice] = []
+        self._codes: list[Codes | None] = []
         self._misfits: list[_Cell] = []
         """The cell that ruled out each other mark."""
         self._ambiguous: dict[str, _Cell] = {}
@@ -57,7 +67,7 @@ class NumberColumn:
             return
         if not pa.types.is_dictionary(column.type):
             self._readings["."].append(_stored_numbers(column))
-            self._codes.append(slice(None))
+            self._codes.append(None)
             return
         texts, codes = distinct_cells(column)
 
@@ -73,7 +83,7 @@ class NumberColumn:
             for mark, earlier in self._readings.items()
             if mark not in misfits
         }
-        self._codes.append(codes.astype(np.min_scalar_type(len(texts))))
+        self._codes.append(narrowed(codes, len(texts)))
         if len(self._readings) == 2:
             point, comma = np.abs(readings["."][0]), np.abs(readings[","][0])
             for mark, is_decimal in ((".", point < comma), (",", comma < point)):
@@ -83,12 +93,14 @@ class NumberColumn:
     def finish(self, marks_elsewhere: Set[str]) -> tuple[Floats, str]:
         """The values, and the decimal mark that gave them. Raises unless there is one way to read them."""
         mark = self._choose_mark(marks_elsewhere)
-        parts = list(zip(self._readings[mark], self._codes, strict=True))
-        sizes = [len(values if isinstance(codes, slice) else codes) for values, codes in parts]
-        column = np.empty(sum(sizes))
-        for (values, codes), part in zip(parts, np.split(column, np.cumsum(sizes)[:-1]), strict=True):
-            part[:] = values[codes]
-        return column, mark
+        dtype = np.float32 if self._fits_single_precision(mark) else np.float64
+        return looked_up(list(zip(self._readings[mark], self._codes, strict=True)), dtype), mark
+
+    def _fits_single_precision(self, mark: str) -> bool:
+        """Flags and steps are needed only for a while, just when memory is at its peak."""
+        return self._role in (*_FLAGS, "step") and not any(
+            (np.abs(values) > 2**23).any() or (values % 1 > 0).any() for values in self._readings[mark]
+        )
 
     def _choose_mark(self, marks_elsewhere: Set[str]) -> str:
         if not self._readings:
@@ -138,7 +150,7 @@ class NumberColumn:
         plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
         values[known] = to_numpy(plain.cast(pa.float64()))
         others = np.flatnonzero(~known)
-        words = _FLAG_WORDS if self._role in ("terminated", "truncated") else _WORDS
+        words = _FLAG_WORDS if self._role in _FLAGS else _WORDS
         for value, pattern in (words | {np.nan: _MISSING}).items():
             found = others[matches(texts.take(to_arrow(others)), pattern)]
             values[found], known[found] = value, True

@@ -60,7 +60,7 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
     )
     _finish_labels(contents, labels, table.delimiter)
     _finish_numbers(contents, numbers, others)
-    pa.default_memory_pool().release_unused()
+    _release_memory()
     return contents
 
 
@@ -153,6 +153,10 @@ def _refuse_totals(last: Batch) -> None:
             return
 
 
+def _release_memory() -> None:
+    pa.default_memory_pool().release_unused()
+
+
 def _finish_labels(contents: Contents, columns: dict[str, LabelColumn], delimiter: str | None) -> None:
     for kind, roles, limit in _LABELS:
         if present := [role for role in roles if role in columns]:
@@ -160,6 +164,7 @@ def _finish_labels(contents: Contents, columns: dict[str, LabelColumn], delimite
             contents.labels[kind] = encoded.labels
             contents.codes.update(zip(present, encoded.codes, strict=True))
             contents.notes += encoded.notes
+            _release_memory()
 
 
 def _finish_numbers(
@@ -170,6 +175,7 @@ def _finish_numbers(
     with_commas = []
 
     def finish(column: NumberColumn) -> Floats:
+        _release_memory()
         values, mark = column.finish(marks)
         if mark == ",":
             with_commas.append(column.name)

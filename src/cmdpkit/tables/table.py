@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from cmdpkit.arrays import Codes, Flags
 from cmdpkit.errors import InputError
@@ -65,12 +65,28 @@ def distinct_cells(column: pa.Array) -> tuple[pa.Array, Codes]:
     if pa.types.is_floating(texts.type):
         # NumPy spells a float as Python does, and a single-precision one without false digits.
         numbers = to_numpy(texts)
-        texts = pa.array(np.where(np.isnan(numbers), "", numbers.astype(str)))
+        texts = text_cells(np.where(np.isnan(numbers), "", numbers.astype(str))).dictionary_decode()
     texts = texts.cast(pa.string())
     if codes.null_count:
         codes = codes.fill_null(len(texts))
         texts = pa.concat_arrays([texts, pa.array([""])])
     return texts, to_numpy(codes)
+
+
+def narrowed(codes: Codes, count: int) -> Codes:
+    """Codes below `count`, in the fewest bytes of Arrow's memory, which can go back to the system."""
+    return to_numpy(to_arrow(codes).cast(pa.from_numpy_dtype(np.min_scalar_type(count))))
+
+
+def looked_up(parts: Sequence[tuple[NDArray[Any], Codes | None]], dtype: DTypeLike) -> NDArray[Any]:
+    """The `values[codes]` of each part, joined without a second copy. None stands for all the values."""
+    joined = np.empty(sum(len(values if codes is None else codes) for values, codes in parts), dtype)
+    start = 0
+    for values, codes in parts:
+        part = values if codes is None else values.take(codes)
+        joined[start : start + len(part)] = part
+        start += len(part)
+    return joined
 
 
 def is_blank(texts: pa.Array) -> Flags:

@@ -1,0 +1,151 @@
+"""Problems from dense or sparse arrays, in the layouts of pymdptoolbox and QuantEcon.
+
+The layout is always named: with as many actions as states, the shapes alone cannot tell (A, S, S) from
+(S, A, S).
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from cmdpkit import limits
+from cmdpkit.adapters.numbered import numbered_problem
+from cmdpkit.arrays import Floats
+from cmdpkit.errors import InputError
+from cmdpkit.problem import Problem
+from cmdpkit.spec import Spec
+
+Positions = NDArray[np.integer]
+
+
+def from_arrays(
+    transitions: Any,
+    signals: Mapping[str, Any],
+    spec: Mapping[str, Any],
+    *,
+    layout: Literal["pymdptoolbox", "quantecon"],
+    s_indices: ArrayLike | None = None,
+    a_indices: ArrayLike | None = None,
+) -> Problem:
+    """Build a problem from transition probabilities and an array for each signal.
+
+    pymdptoolbox: `transitions` is (A, S, S), or A matrices of (S, S), dense or sparse. A signal is (S, A),
+    (S,), or laid out like `transitions`.
+
+    quantecon: `transitions` is (S, A, S) and a signal (S, A). With `s_indices` and `a_indices`, which list
+    L pairs, they are (L, S), dense or sparse, and (L,). An objective of −∞ (+∞ when it is minimised) marks
+    an action as unavailable.
+    """
+    parsed = Spec.parse(spec)
+    if layout == "quantecon":
+        return _from_quantecon(transitions, signals, parsed, s_indices, a_indices)
+    if layout != "pymdptoolbox":
+        raise InputError("layout must be 'pymdptoolbox' or 'quantecon'", field="layout")
+    if s_indices is not None or a_indices is not None:
+        raise InputError("s_indices and a_indices belong to the quantecon layout", field="layout")
+    return _from_pymdptoolbox(transitions, signals, parsed)
+
+
+def _from_pymdptoolbox(transitions: Any, signals: Mapping[str, Any], spec: Spec) -> Problem:
+    matrix = _stacked(transitions, "transitions").tocoo()
+    states = matrix.shape[1]
+    actions = matrix.shape[0] // states
+    action, state = np.divmod(matrix.row, states)
+
+    def on_outcomes(name: str, signal: Any) -> Floats:
+        if _is_by_action(signal):
+            values = _stacked(signal, name)
+            if values.shape == matrix.shape:
+                return values[matrix.row, matrix.col]
+        elif (values := _dense(signal, name)).shape in ((states,), (states, actions)):
+            return values[state] if values.ndim == 1 else values[state, action]
+        raise _wrong_shape(name, f"(S, A) = {states, actions}, (S,) or (A, S, S)")
+
+    return numbered_problem(
+        spec,
+        shape=(states, actions),
+        state=state,
+        action=action,
+        next_state=matrix.col,
+        probability=matrix.data,
+        terminated=np.zeros(matrix.nnz),
+        signals={name: on_outcomes(name, signal) for name, signal in signals.items()},
+    )
+
+
+def _from_quantecon(
+    transitions: Any, signals: Mapping[str, Any], spec: Spec, s_indices: Any, a_indices: Any
+) -> Problem:
+    if not sparse.issparse(transitions):
+        transitions = _dense(transitions, "transitions")
+    *pairs, states = transitions.shape or (0,)
+    if s_indices is None and a_indices is None:
+        if len(pairs) != 2 or pairs[0] != states or not pairs[1] * states:
+            raise _wrong_shape("transitions", "(S, A, S), or (L, S) with s_indices and a_indices")
+        state, action = np.divmod(np.arange(states * pairs[1]), pairs[1])
+    else:
+        if len(pairs) != 1 or not pairs[0] * states:
+            raise _wrong_shape("transitions", "(L, S), as s_indices and a_indices are given")
+        state = _indices(s_indices, "s_indices", pairs[0], states)
+        action = _indices(a_indices, "a_indices", pairs[0], limits.MAX_ACTIONS)
+    by_pair = {}
+    for name, signal in signals.items():
+        if (values := _dense(signal, name)).shape != tuple(pairs):
+            raise _wrong_shape(name, str(tuple(pairs)))
+        by_pair[name] = values.ravel()
+    matrix = sparse.coo_array(transitions.reshape(len(state), states))
+    objective = by_pair.get(spec.objective, np.zeros(len(state)))
+    kept = (spec.objective_sign * objective != -np.inf)[matrix.row] & (matrix.data != 0)
+    pair = matrix.row[kept]
+    return numbered_problem(
+        spec,
+        shape=(states, int(action.max()) + 1),
+        state=state[pair],
+        action=action[pair],
+        next_state=matrix.col[kept],
+        probability=matrix.data[kept],
+        terminated=np.zeros(len(pair)),
+        signals={name: values[pair] for name, values in by_pair.items()},
+    )
+
+
+def _is_by_action(array: Any) -> bool:
+    is_sequence = isinstance(array, list | tuple) or (isinstance(array, np.ndarray) and array.ndim > 0)
+    return is_sequence and len(array) > 0 and np.ndim(array[0]) == 2
+
+
+def _stacked(by_action: Any, name: str) -> sparse.csr_array:
+    """A square matrices, one above the other."""
+    if _is_by_action(by_action):
+        matrices = [each if sparse.issparse(each) else _dense(each, name) for each in by_action]
+        size = matrices[0].shape[0]
+        if size and all(matrix.shape == (size, size) for matrix in matrices):
+            stack = sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr", dtype=np.float64)
+            stack.eliminate_zeros()
+            return stack
+    raise _wrong_shape(name, "(A, S, S), or be a list of A matrices of (S, S)")
+
+
+def _dense(array: Any, name: str) -> Floats:
+    try:
+        return np.asarray(array.toarray() if sparse.issparse(array) else array, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of numbers", field=name) from None
+
+
+def _indices(given: Any, name: str, count: int, limit: int) -> Positions:
+    indices = np.asarray(given)
+    if (
+        indices.shape != (count,)
+        or indices.dtype.kind not in "iu"
+        or not (0 <= indices.min() <= indices.max() < limit)
+    ):
+        raise InputError(f"{name} must be {count:,} whole numbers from 0 to {limit - 1:,}", field=name)
+    return indices
+
+
+def _wrong_shape(name: str, expected: str) -> InputError:
+    return InputError(f"in this layout, {name} must have the shape {expected}", field=name)
