@@ -1,0 +1,62 @@
+"""A user's episodes, checked against the problem and put in a learner's form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cmdpkit.errors import InputError
+from cmdpkit.labels import positions
+from cmdpkit.online.experience import ENDED, Episodes, Setting
+from cmdpkit.online.resources import Episode
+from cmdpkit.space import NO_PAIR
+
+
+def read_episodes(setting: Setting, given: Sequence[Episode], *, whole: bool = False) -> Episodes:
+    """With `whole`, an episode that was cut off before the horizon is refused."""
+    spec, space = setting.spec, setting.space
+    for index, episode in enumerate(given):
+        if len(episode.actions) > setting.horizon:
+            raise _error(index, f"has {len(episode.actions)} steps, past the horizon of {setting.horizon}")
+        if missing := [signal for signal in spec.signals if signal not in episode.signals]:
+            raise _error(index, f"lacks the signal {missing[0]!r}")
+
+    lengths = np.array([len(each.actions) for each in given])
+    first = np.cumulative_sum(lengths, include_initial=True)
+    owner = np.repeat(np.arange(len(given)), lengths)
+    visited = positions(
+        [label for each in given for label in each.states], space.states, "state", field="episodes"
+    )
+    action = positions(
+        [label for each in given for label in each.actions], space.actions, "action", field="episodes"
+    )
+    # Each episode has one more state than it has steps.
+    before, opening = np.arange(len(owner)) + owner, first[:-1] + np.arange(len(given))
+    pair = space.find(visited[before], action)
+    if (forbidden := pair == NO_PAIR).any():
+        row = forbidden.argmax()
+        where = f"action {space.actions[action[row]]!r} in state {space.states[visited[before[row]]]!r}"
+        raise _error(owner[row], f"takes {where}, where it is not allowed")
+
+    ended = space.terminal[visited[opening + lengths]] | [
+        each.terminated and bool(each.actions) for each in given
+    ]
+    if (cut_off := ~ended & (lengths < (setting.horizon if whole else 1))).any():
+        index = cut_off.argmax()
+        raise _error(index, f"stops after {lengths[index]} of {setting.horizon} steps and is not terminated")
+    next_state = visited[before + 1]
+    next_state[first[1:][ended & (lengths > 0)] - 1] = ENDED
+
+    values = {name: np.concatenate([each.signals[name] for each in given]) for name in spec.signals}
+    for signal, (least, greatest) in (spec.ranges or {}).items():
+        if signal in values and (outside := (values[signal] < least) | (values[signal] > greatest)).any():
+            row = outside.argmax()
+            reading = f"{signal} = {values[signal][row]:g}"
+            raise _error(
+                owner[row], f"has {reading}, outside its declared range of {least:g} to {greatest:g}"
+            )
+    utility = np.column_stack([values[name] for name in setting.signals]) * setting.signs
+    return Episodes(first, visited[opening], pair, next_state, utility)
+
+
+def _error(index: int | np.integer, fault: str) -> InputError:
+    return InputError(f"episode {index} {fault}", field=f"episodes.{index}")

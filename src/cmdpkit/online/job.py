@@ -1,0 +1,117 @@
+"""An online job: a learner plays in a simulation of the model, and the model scores what it played.
+
+The scores flow only to the curves and the result. The learner is given a `Setting` and its own episodes.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.instance import Instance
+from cmdpkit.online.curves import Scorecard
+from cmdpkit.online.experience import Episodes, Experience, Iterate, Setting
+from cmdpkit.online.options import OnlineOptions
+from cmdpkit.online.simulator import Simulator, draw_chances
+from cmdpkit.planning import plan
+from cmdpkit.planning.evaluation import exact_values, model_certificate
+from cmdpkit.results.result import Objective, Result
+from cmdpkit.solver import Answer, Point, Progress
+
+DEFAULT_EVALUATIONS = 200
+MOST_POINTS = 1000
+# Early policies change quickly, so they are scored each time that the episodes have grown by this share.
+EARLY_GROWTH = 0.25
+# Bounds the memory of a run of episodes, in steps times utilities.
+CELLS_PER_RUN = 500_000
+
+Options = TypeVar("Options", bound=OnlineOptions)
+
+
+class Learner(Protocol):
+    setting: Setting
+    data: Experience
+    iterate: Iterate
+
+    def longest_run(self) -> int:
+        """The most episodes that the next call of `play` may be given."""
+
+    def play(self, world: Simulator, chances: Floats) -> Episodes:
+        """Play and learn. `iterate` then holds the policy of the last episode."""
+
+    def final(self, keep_alive: Callable[[], None]) -> Iterate:
+        """The policy to end on."""
+
+
+def with_defaults(instance: Instance, options: Options, preset: Mapping[str, Any]) -> Options:
+    assert instance.model is not None
+    automatic = {
+        "changes_with_step": len(instance.model.steps) > 1,
+        "evaluate_every": max(options.episodes // DEFAULT_EVALUATIONS, 1),
+    }
+    return options.model_validate({**automatic, **preset, **options.model_dump()})
+
+
+def setting_of(instance: Instance, options: OnlineOptions) -> Setting:
+    assert instance.model is not None
+    allowed = np.array([dynamics.available for dynamics in instance.model.steps])
+    apart = len(allowed) > 1 if options.changes_with_step is None else options.changes_with_step
+    return Setting(instance.spec, instance.space, allowed, changes_with_step=apart)
+
+
+def run_job(
+    instance: Instance, learner: Learner, options: OnlineOptions, rng: np.random.Generator, progress: Progress
+) -> Answer:
+    assert instance.model is not None
+    spec, episodes, every = instance.spec, options.episodes, options.evaluate_every or 1
+    best = _plan(instance, progress)
+    scores = Scorecard(spec, best.objective.value if best.outcome == "optimal" else None, options.epsilon)
+    world = Simulator.of(instance.model, instance.initial, learner.setting)
+    horizon = learner.setting.horizon
+    longest_run = 1 + CELLS_PER_RUN // (horizon * len(learner.setting.signs))
+
+    played = reported = 0
+    while played < episodes:
+        stride = min(1 + int(EARLY_GROWTH * played), every - played % every, episodes - played)
+        played += stride
+        while left := played - learner.data.played:
+            learner.play(world, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
+            progress(learner.data.played / (episodes + 1))
+        values = exact_values(instance, learner.iterate.policy)
+        scores.add(values, stride)
+        if played < episodes and played - reported >= min(episodes / MOST_POINTS, EARLY_GROWTH * reported):
+            progress(played / (episodes + 1), scores.point(played, values, learner.iterate.prices))
+            reported = played
+
+    final = learner.final(lambda: progress(episodes / (episodes + 1)))
+    values, certificate = exact_values(instance, final.policy), model_certificate(instance, final.policy)
+    progress(1.0, scores.point(episodes, values, final.prices))
+    notes = []
+    if best.outcome == "infeasible":
+        notes.append("No policy keeps every budget on this model. The policy given is the learner's last.")
+    elif certificate.verdict != "certified":
+        notes.append("Some policy does keep every budget on this model. More episodes may find one.")
+    if every > 1:
+        notes.append(
+            f"Regrets and counts of episodes are estimated from one policy in every {every:,} episodes."
+        )
+    result = Result(
+        outcome="infeasible" if best.outcome == "infeasible" else "learned",
+        objective=Objective(signal=spec.objective, value=values[spec.objective]),
+        certificate=certificate,
+        online=scores.report(episodes, every, values),
+        notes=notes,
+    )
+    return Answer(result, final.policy, options)
+
+
+def _plan(instance: Instance, progress: Progress) -> Result:
+    """The optimum, which only the scores use."""
+
+    def keep_alive(fraction: float, point: Point | None = None) -> None:
+        progress(0.0)
+
+    return plan.ALGORITHM.solve(
+        instance, plan.ALGORITHM.options(), np.random.default_rng(0), keep_alive
+    ).result

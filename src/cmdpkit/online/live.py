@@ -1,0 +1,97 @@
+"""A learner for an environment that only the user can run: it hands out a policy and takes back episodes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmdpkit.errors import InputError
+from cmdpkit.online.batches import read_episodes
+from cmdpkit.online.curves import policy_point
+from cmdpkit.online.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.resources import Episode, LearnerOptions
+from cmdpkit.online.safe_learner import SafeLearner, next_update
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.solver import Point
+
+# These two bound the work of one request.
+MAX_LIVE_CELLS = 2_000_000
+MOST_UPDATES_PER_BATCH = 16
+
+_KEPT_OF_ITERATE = ("policy", "log_ratio", "multipliers", "unit")
+
+
+def live_setting(problem: Problem, options: LearnerOptions) -> Setting:
+    spec = problem.spec
+    if spec.horizon is None:
+        raise InputError(
+            f"a learner needs the criterion finite_horizon, but the problem's is {spec.criterion.type}",
+            field="problem_id",
+        )
+    if problem.model is not None:
+        raise InputError(
+            "a learner needs a problem with no transitions; on a model, run the algorithm uopt-rpgpd",
+            field="problem_id",
+        )
+    if spec.states is None or spec.actions is None:
+        raise InputError("a learner needs a problem that declares its states and actions", field="problem_id")
+    space = problem.space()
+    check_size(spec, space, MAX_LIVE_CELLS)
+    return Setting(spec, space, np.ones((1, space.pairs), np.bool_), options.changes_with_step)
+
+
+class LiveLearner:
+    """It learns from counts, so episodes may come late, in any order, and from any policy."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: LearnerOptions | None = None,
+        state: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        """`state` resumes a learner, from what its `state()` gave."""
+        options = options or LearnerOptions()
+        self.setting = setting = live_setting(problem, options)
+        data, iterate = Experience.empty(setting), Iterate.first(setting)
+        if state:
+            data = Experience._make(state[name] for name in Experience._fields)
+            iterate = iterate._replace(**{name: state[name] for name in _KEPT_OF_ITERATE})
+        tuning = options.model_dump(exclude={"changes_with_step"})
+        self._learner = SafeLearner(setting=setting, data=data, iterate=iterate, **tuning)
+
+    @property
+    def episodes(self) -> int:
+        return self._learner.data.played
+
+    def policy(self) -> Policy:
+        """The policy to play next. It still explores."""
+        return Policy.from_pairs(self.setting.space, self._learner.iterate.policy)
+
+    def learn(self, episodes: Sequence[Episode]) -> Point:
+        """Gives the next point of the curves: the batch's mean totals, and estimates for the new policy."""
+        learner, setting = self._learner, self.setting
+        batch = read_episodes(setting, episodes)
+        due = next_update(learner.data.played)
+        learner.observe(batch)
+        for _ in range(MOST_UPDATES_PER_BATCH):
+            learner.update()
+            if (due := next_update(due)) > learner.data.played:
+                break
+
+        expected = learner.assess(learner.iterate)
+        values = dict(zip(setting.signals, (expected.value * setting.signs).tolist(), strict=True))
+        means = (batch.totals().mean(axis=0) * setting.signs).tolist()
+        observed = {f"observed:{name}": mean for name, mean in zip(setting.signals, means, strict=True)}
+        return policy_point(setting.spec, learner.data.played, values, learner.iterate.prices) | observed
+
+    def final_policy(self) -> Policy:
+        """The policy to certify: the best that the episodes so far support, with no exploring."""
+        learner = self._learner
+        final = learner.final(lambda: None) if learner.data.played else learner.iterate
+        return Policy.from_pairs(self.setting.space, final.policy)
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        iterate = {name: getattr(self._learner.iterate, name) for name in _KEPT_OF_ITERATE}
+        return self._learner.data.trimmed()._asdict() | iterate

@@ -1,0 +1,145 @@
+"""UOpt-RPGPD with the constants and the margin that make it end on a safe policy.
+
+An update is the paper's: optimistic regularised evaluation, a dual step, mirror ascent. The dual step aims
+a margin above each threshold, and measures the policy without its bonus. Each utility's unit is the spread
+of the totals seen, per step, so no constant depends on a signal's scale.
+"""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmdpkit.arrays import Flags, Floats
+from cmdpkit.online import kernels
+from cmdpkit.online.dual_step import implicit_multipliers
+from cmdpkit.online.experience import Episodes, Experience, Iterate, Setting
+from cmdpkit.online.margin import Estimate, estimate
+from cmdpkit.online.simulator import Simulator
+
+# Updates follow the growth of the data, since one more episode changes the estimates less and less.
+UPDATES_PER_DOUBLING = 32
+# τ is (k + 3) to minus this power, and an update moves the policy a fixed share of the way to its optimum.
+TAU_EXPONENT, ETA_TIMES_TAU = 0.6, 0.1
+# The bonus has the paper's two terms, in φ and in φ², without its sum over next states.
+ROOT_BONUS, SQUARE_BONUS = 0.1, 0.03
+# The margin allows for this many outcomes, each as bad as the whole spread, that a pair has not yet shown.
+UNSEEN_OUTCOMES = 0.25
+# A margin that took all of the room between a budget and the best conceivable total could never be met.
+USABLE_ROOM = 0.9
+# The dual step asks for half of the shortfall, because its prediction is only of first order.
+CORRECTION, DUAL_RATE = 0.5, 1e4
+LEAST_SETTLING, MOST_SETTLING = 80, 300
+NEGLIGIBLE_PROBABILITY = 1e-12
+
+
+@dataclass(eq=False, kw_only=True)
+class SafeLearner:
+    setting: Setting
+    data: Experience
+    iterate: Iterate
+    confidence: float
+    bonus_scale: float
+    margin_scale: float
+    b_gap: float | None = None
+
+    def longest_run(self) -> int:
+        return next_update(self.data.played) - self.data.played
+
+    def play(self, world: Simulator, chances: Floats) -> Episodes:
+        if self.data.played and next_update(self.data.played - 1) == self.data.played:
+            self.update()
+        episodes = Episodes.room_for(len(chances), self.setting)
+        kernels.simulate(world, self.iterate, chances, episodes, 0, len(chances))
+        self.observe(episodes)
+        return episodes
+
+    def observe(self, episodes: Episodes) -> None:
+        self.data = self.data.with_room_for(int(episodes.first[-1]))
+        kernels.record(self.data, episodes, self.setting.horizon, 0, len(episodes.start))
+
+    def update(self) -> None:
+        self._step(self.iterate, self.assess(self.iterate))
+
+    def final(self, keep_alive: Callable[[], None]) -> Iterate:
+        """The same updates on the episodes so far, with caution in place of optimism, until they settle."""
+        iterate = deepcopy(self.iterate)
+        for updates in range(MOST_SETTLING):
+            expected = self.assess(iterate, exploring=False)
+            aim = self.setting.thresholds + 0.9 * self.margins(expected) - 1e-9 * iterate.unit[1:]
+            if updates >= LEAST_SETTLING and (expected.value[1:] >= aim).all():
+                break
+            self._step(iterate, expected)
+            keep_alive()
+        iterate.policy[iterate.policy < NEGLIGIBLE_PROBABILITY] = 0
+        return iterate
+
+    def assess(self, iterate: Iterate, *, exploring: bool = True) -> Estimate:
+        """Evaluate an iterate in place, and say what its policy is expected to earn."""
+        data, horizon = self.data, self.setting.horizon
+        least, greatest = data.step_range
+        span, spread = data.step_span, np.ptp(data.total_range, axis=0)
+        iterate.unit[:] = np.where(spread > 1e-9 * span, spread, span) / horizon
+        remaining = np.arange(horizon, 0.0, -1)[:, None]
+        # With no declared range, hope for more than was seen: of the objective, and of what falls short.
+        hopeful = ~self.setting.declared_range.any(axis=0) & np.append(True, self._room < 0)
+        cap = remaining * (greatest + hopeful * span)
+        visits = data.visits.clip(min=1)
+        if exploring:
+            log = math.log(data.visits.size / (1 - self.confidence))
+            square = (np.log(np.log(np.maximum(2 * visits, math.e))) + log) / visits
+            bonus = self.bonus_scale * (ROOT_BONUS * np.sqrt(square) + SQUARE_BONUS * horizon * square)
+            weight, untried = iterate.unit, cap
+        else:
+            bonus = -self.margin_scale * UNSEEN_OUTCOMES * horizon / visits
+            weight, untried = iterate.unit * np.append(True, ~self._absolute), remaining * least
+        kernels.evaluate(data, iterate, bonus, weight, untried, cap, self._tau)
+        return estimate(data, iterate)
+
+    def margins(self, expected: Estimate) -> Floats:
+        """(J − 1,) How far above each threshold to aim."""
+        z = math.sqrt(2 * math.log(max(len(self.setting.thresholds), 1) / (1 - self.confidence)))
+        margin = self.margin_scale * (z * expected.error + UNSEEN_OUTCOMES * expected.thin_data)
+        return np.minimum(
+            margin[1:], USABLE_ROOM * np.minimum(self._room, self.setting.bands / 2).clip(min=0)
+        )
+
+    def _step(self, iterate: Iterate, expected: Estimate) -> None:
+        horizon, unit, eta = self.setting.horizon, iterate.unit[1:], ETA_TIMES_TAU / self._tau
+        if len(unit):
+            shortfall = (self.setting.thresholds + self.margins(expected) - expected.value[1:]) / unit
+            # A soft policy only nears a budget such as zero, so its multiplier is pushed on to the cap.
+            shortfall += self._absolute * horizon / DUAL_RATE
+            cap = horizon / self.setting.b_gaps(self.b_gap, unit)
+            iterate.multipliers[:] = implicit_multipliers(
+                iterate,
+                expected.reach,
+                CORRECTION * shortfall,
+                eta=eta,
+                tau=self._tau,
+                rate=DUAL_RATE * (1 + iterate.multipliers) / horizon,
+                greatest=np.minimum(1 + 2 * iterate.multipliers, cap),
+            )
+        kernels.ascend(iterate, eta, self._tau)
+
+    @property
+    def _tau(self) -> float:
+        return (self.data.played + 3.0) ** -TAU_EXPONENT
+
+    @property
+    def _room(self) -> Floats:
+        return self.setting.horizon * self.data.step_range[1, 1:] - self.setting.thresholds
+
+    @property
+    def _absolute(self) -> Flags:
+        """(J − 1,) The budgets that a single step short of the best would break."""
+        return self._room <= 0
+
+
+def next_update(episodes: int) -> int:
+    """The first count past `episodes` after which an update is due."""
+    # The counts are spaced by a power of two, so whether one is due does not depend on those before it.
+    spacing = 1 << (episodes // UPDATES_PER_DOUBLING // 2).bit_length()
+    return (episodes // spacing + 1) * spacing
