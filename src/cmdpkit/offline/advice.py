@@ -55,14 +55,14 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
         return None
     costs, judging = estimate.value(sides), evidence.counts.rows.sum() / whole.rows.sum()
     error = Spread(estimate, sides, estimate.typical(sides)).error
-    blind_cost = estimate.blindness * (sides.worst_sum(estimate.horizon) - estimate.typical(sides))
+    blind_cost = estimate.blindness * (estimate.worst(sides) - estimate.typical(sides))
     if (costs >= sides.limit).any():
         return None
 
     def suffices(growth: float) -> bool:
         size = growth * judging
         larger = replace(evidence, counts=whole.grown(size), whole=whole.grown(growth))
-        bound = larger.upper(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
+        bound = larger.formula(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
         # A larger log also has rows for more of the rare pairs.
         bound += ndtri(POWER) * error / np.sqrt(size) - blind_cost * (1 - 1 / growth)
         return bool((bound <= sides.limit).all())
@@ -78,7 +78,7 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
 
 def _thin_pairs(space: Space, evidence: Evidence, estimate: Estimate) -> list[ThinPair]:
     sides, rows = evidence.sides, estimate.counts.rows
-    typical, most = estimate.typical(sides), sides.worst_sum(estimate.horizon)
+    typical, most = estimate.typical(sides), estimate.worst(sides)
     spread = Spread(estimate, sides, typical)
     unseen = spread.jumps(spread.to_go.max(axis=0), estimate.counts).clip(min=0)
     doubt = (

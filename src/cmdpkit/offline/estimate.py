@@ -15,6 +15,8 @@ from cmdpkit.planning.recurrence import policy_matrix, reachable
 MOST_BLIND = 0.5
 # A solve that loses or makes more probability than this has failed.
 LOST_MASS = 1e-6
+# Fewer rows than this with no way out may be chance, and count as no rows at all.
+ENDLESS_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,6 +44,11 @@ class Estimate:
         visits = self.counts.grouping @ self.occupancy
         return visits @ sides.of(self.sums) / max(visits @ (1 - self.blind), LOST_MASS)
 
+    def worst(self, sides: Sides) -> Floats:
+        """(I,) The worst cost-to-go: the worst step for ever or, with no discount, for a whole episode."""
+        worst_seen = sides.worst + self.counts.discount * sides.of(self.sums).max(axis=0, initial=0)
+        return np.maximum(sides.worst_sum(self._horizon), worst_seen)
+
     def value(self, sides: Sides) -> Floats:
         """(I,)"""
         return self.counts.initial @ self.to_go(sides, self.typical(sides))
@@ -57,12 +64,13 @@ class Estimate:
         return np.divide(self.occupancy, rows, out=np.zeros(len(rows)), where=rows > 0)
 
     @cached_property
-    def horizon(self) -> float:
-        """1/(1 − γ) or, with no discount, the longest that an episode is expected to go on from any state."""
+    def _horizon(self) -> float:
+        """1/(1 − γ) or, with no discount, the steps that an episode has left on average, if that is more."""
         counts = self.counts
         if counts.discount < 1:
             return counts.horizon
-        return max(counts.horizon, float(self.chain.values(counts.grouping @ self.policy).max()))
+        visits, left = counts.grouping @ self.occupancy, self.chain.values(counts.grouping @ self.policy)
+        return max(counts.horizon, float(visits @ left / max(visits.sum(), 1)))
 
     @cached_property
     def solved(self) -> bool:
@@ -102,11 +110,12 @@ def endless_states(counts: Counts, policy: Floats) -> Flags:
 
 
 def may_never_end(counts: Counts, policy: Floats) -> bool:
-    """Whether the policy can get from the start to an endless state."""
+    """Whether the policy can get from the start to a loop that is shown not to end."""
     if not (endless := endless_states(counts, policy)).any():
         return False
     links = policy_matrix(counts.pair_state, policy, counts.states) @ counts.successors
-    return bool(reachable(links, counts.initial > 0)[endless].any())
+    caught = endless & reachable(links, counts.initial > 0)
+    return bool(counts.rows[caught[counts.pair_state] & (policy > 0)].sum() >= ENDLESS_ROWS)
 
 
 def logged_policy(counts: Counts) -> Floats:

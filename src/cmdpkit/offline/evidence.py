@@ -15,6 +15,9 @@ from cmdpkit.offline.sides import Sides
 from cmdpkit.planning.chain import Tick
 from cmdpkit.spec import Spec
 
+# With no discount, a policy that is likelier than this to take a pair with no rows has no bound.
+MOST_GUESSED = 0.05
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
@@ -66,28 +69,39 @@ class Evidence:
 
     def upper(self, estimate: Estimate, sides: Sides, delta: float) -> Floats:
         """(I,) Each cost is at most this with probability 1 − δ. Infinite where there is no bound."""
-        counts, policy = self.counts, estimate.policy
-        bounded = self.boundable(sides) & ~((sides.worst > 0) & may_never_end(self.whole, policy))
-        if not bounded.any() or not estimate.solved:
-            return np.full(len(sides), np.inf)
+        bounded = self.boundable(sides) & ~((sides.worst > 0) & self._length_is_in_doubt(estimate))
+        return np.where(bounded, self.formula(estimate, sides, delta) if bounded.any() else np.inf, np.inf)
+
+    def formula(self, estimate: Estimate, sides: Sides, delta: float) -> Floats:
+        """(I,) The basis's bound, whether or not its conditions hold."""
+        counts = self.counts
         if self.options.basis == "finite_sample":
-            steps = counts.horizon if counts.discount < 1 else self.options.max_episode_length or 1
-            closed, most = self.spec.states is not None, sides.worst_sum(steps)
+            most = sides.worst_sum(
+                counts.horizon if counts.discount < 1 else self.options.max_episode_length or 1
+            )
+            closed = self.spec.states is not None
             bound = finite_sample_bound(
-                counts, policy, sides, most, closed=closed, delta=delta, tick=self.tick
+                counts, estimate.policy, sides, most, closed=closed, delta=delta, tick=self.tick
             )
         else:
-            most = sides.worst_sum(estimate.horizon)
             whole = self.whole if self.may_hide_states else None
-            bound = large_sample_bound(Spread(estimate, sides, most), whole, self.known, delta)
-            if counts.discount == 1:
-                # `most` then rests on an estimated length, which must not carry the whole bound.
-                bounded &= (sides.worst <= 0) | (estimate.blindness <= delta)
-                most = np.where(sides.worst > 0, np.inf, most)
-        if not counts.starts:
-            bound = most
+            bound = large_sample_bound(
+                Spread(estimate, sides, estimate.worst(sides)), whole, self.known, delta
+            )
+            most = (
+                sides.worst_sum(counts.horizon)
+                if counts.discount < 1
+                else np.where(sides.worst > 0, np.inf, 0)
+            )
         # An episode that starts in a terminal state costs nothing, which may be more than `most`.
-        return np.where(bounded, np.minimum(bound, most.clip(min=0)), np.inf)
+        return np.minimum(bound if estimate.solved and counts.starts else np.inf, most.clip(min=0))
+
+    def _length_is_in_doubt(self, estimate: Estimate) -> bool:
+        """With no discount, a guess at the length of an episode may price only what is rare."""
+        if self.counts.discount < 1:
+            return False
+        guessed = self.options.basis == "large_sample" and estimate.blindness > MOST_GUESSED
+        return guessed or may_never_end(self.whole, estimate.policy)
 
     def lower(self, estimate: Estimate) -> Floats:
         """(I,) Bounds from below on all the budgets' costs at once, since any one of them can convict."""

@@ -165,7 +165,7 @@ def _assumptions(evidence: Evidence) -> list[str]:
     elif options.basis == "large_sample":
         assumptions.append(
             "Every episode ends. An action or state with no rows costs the worst of the range at each step, "
-            "for as long as the longest expected rest of an episode that the log shows."
+            "for the mean length of an episode, and no less than the worst estimated cost-to-go."
         )
     elif options.max_episode_length:
         assumptions.append(f"No episode lasts more than {options.max_episode_length:,} steps.")

@@ -50,7 +50,7 @@ class Learner:
         surcharge = evidence.sides.worst_sum(evidence.counts.horizon).clip(min=0)[:, None] * missing
 
         def forecast(estimate: Estimate) -> Floats:
-            return evidence.upper(estimate, evidence.sides, evidence.delta) + surcharge @ estimate.occupancy
+            return evidence.formula(estimate, evidence.sides, evidence.delta) + surcharge @ estimate.occupancy
 
         return self._search(rows, forecast, surcharge)
 

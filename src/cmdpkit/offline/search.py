@@ -21,10 +21,12 @@ from cmdpkit.offline.options import MAX_PSI
 
 # The standard errors that each pair's reward gives up.
 PESSIMISM = 1.0
+# The standard errors by which a pair that is chosen all the same is expected to have been lucky.
+LUCK = 0.5
 # A pair's variance is shrunk towards the typical one, which counts as this many rows.
 PRIOR_ROWS = 10
-# A forecast within this share of its margin from the budget is on target.
-ON_TARGET = 0.25
+# In shares of its margin from the budget: where a forecast needs no second solve, and where it still fits.
+ON_TARGET, NEAR_ENOUGH = 0.2, 0.4
 # λ weighs the costs' errors at most this many times as much as the reward's. It is huge when no policy fits.
 MOST_COST_WEIGHT = 2.0
 # A ψ at which more of the flow than this has nowhere to go is too small to be judged.
@@ -46,7 +48,7 @@ class Outlook:
     error: float
     """The standard error of `reward`."""
     merit: float
-    """The reward less the pessimism, had the forecast been exactly on the budgets."""
+    """The reward less its expected luck, had the forecast been exactly on the budgets."""
     costs: Floats
     """(I,)"""
     excess: Floats
@@ -60,7 +62,7 @@ class Outlook:
 
     @property
     def fits(self) -> bool:
-        return bool((self.excess <= ON_TARGET * self.margin).all())
+        return bool((self.excess <= NEAR_ENOUGH * self.margin).all())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +87,7 @@ class Search:
 
     def logged_outlook(self) -> Outlook:
         """Where the first solve starts from."""
-        return self._outlook(logged_policy(self.evidence.counts), np.zeros(len(self.evidence.sides)))
+        return self._outlook(logged_policy(self.evidence.counts), None)
 
     def solve(self, psi: float, guide: Outlook, loosening: float = 0.0) -> Candidate:
         """`loosening` moves each limit by that many margins."""
@@ -93,7 +95,7 @@ class Search:
         limits = np.minimum(guide.limits + loosening * guide.margin, goal.limits - self.least_margin)
         goal = replace(goal, reward=goal.reward - guide.penalty, limits=limits)
         solution = self.engine.solve(goal, psi, self.curves.watch(self.problem.goal, psi))
-        outlook = self._outlook(self.problem.policy_of(solution.occupancy), solution.multipliers)
+        outlook = self._outlook(self.problem.policy_of(solution.occupancy), solution)
         costs = {
             "value": outlook.costs,
             "bound": outlook.costs + outlook.margin,
@@ -153,7 +155,7 @@ class Search:
         """How far the forecast is past the budget where that is furthest, in units of one step's cost."""
         return float((outlook.excess / self.problem.goal.cost_units).max(initial=-np.inf))
 
-    def _outlook(self, policy: Floats, multipliers: Floats) -> Outlook:
+    def _outlook(self, policy: Floats, solution: Solution | None) -> Outlook:
         evidence, goal = self.evidence, self.problem.goal
         estimate = evidence.estimate(policy)
         loss, costs = (
@@ -170,18 +172,19 @@ class Search:
         reward_error, cost_error = _pair_errors(loss)[:, 0], _pair_errors(costs)
         reward_risk, cost_risk = estimate.occupancy @ reward_error, estimate.occupancy @ cost_error
         most = MOST_COST_WEIGHT * reward_risk / np.where(cost_risk > 0, cost_risk, np.inf)
-        weights = np.minimum(multipliers, most)
+        weights = np.minimum(solution.multipliers if solution else 0, most)
+        spent = solution.spent if solution and solution.leak <= MOST_LEAK else goal.costs @ estimate.occupancy
         reward = -float(loss.value[0])
         return Outlook(
             policy=policy,
             reward=reward,
             error=float(loss.error[0]),
-            merit=reward - PESSIMISM * reward_risk - weights @ excess.clip(-margin, margin),
+            merit=reward - LUCK * reward_risk - weights @ excess.clip(-margin, margin),
             costs=costs.value,
             excess=excess,
             margin=margin,
             penalty=PESSIMISM * np.sqrt(reward_error**2 + cost_error**2 @ weights**2),
-            limits=goal.limits - (costs.value + margin - goal.costs @ estimate.occupancy),
+            limits=goal.limits - (costs.value + margin - spent),
         )
 
 

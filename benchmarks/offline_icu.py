@@ -1,0 +1,66 @@
+"""Learn a treatment from stays simulated with ICU-Sepsis (Choudhary, Gupta and Thomas, 2024; MIT licence)."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.measure import print_table
+from benchmarks.offline_problems import dense_policy, dense_problem, is_unsafe
+from cmdpkit.algorithms import prepare
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.sampling import sample_log
+
+TERMINAL = [713, 714, 715]
+DOSE_LEVELS = 5
+
+
+def icu(dose: float = 1.0) -> tuple[Problem, Problem, Policy]:
+    """The problem, the same with every action allowed, and the clinicians' policy, which needs that."""
+    from icu_sepsis.envs.sepsis import ICUSepsisEnv
+
+    environment = ICUSepsisEnv()
+    dynamics = environment.dynamics
+    spec = {
+        "criterion": {"type": "total"},
+        "initial": dict(enumerate(dynamics["d_0"].tolist())),
+        "terminal": TERMINAL,
+        "maximize": "survived",
+        "constraints": [{"signal": "vaso", "at_most": dose}],
+        "ranges": {"survived": (0, 1), "vaso": (0, DOSE_LEVELS - 1)},
+    }
+    transition = dynamics["tx_mat"]
+    signals = {"survived": dynamics["r_mat"], "vaso": np.arange(transition.shape[1])[:, None] % DOSE_LEVELS}
+    allowed = {"allowed": dict(enumerate(dynamics["admissible_actions"]))}
+    ward = dense_problem(spec, transition, **signals)
+    problem = dense_problem(spec | allowed, transition, **signals)
+    return problem, ward, dense_policy(ward, environment.expert_policy)
+
+
+def study(seeds: int) -> Iterator[dict[str, object]]:
+    problem, ward, clinicians = icu()
+    for stays, runs in ((17_000, 4 * seeds), (170_000, seeds)):
+        logs = (sample_log(ward, clinicians, episodes=stays, seed=seed) for seed in range(runs))
+        results = [prepare("adaptive-dpdl", problem, log=log).run().result for log in logs]
+        certified = [each for each in results if each.certificate.verdict == "certified"]
+        survival = np.array([each.objective.true_value for each in results])
+        dose = np.array([each.certificate.constraints[0].true_value for each in results])
+        yield {
+            "Stays": stays,
+            "Certified": f"{len(certified)} of {runs}",
+            "Over budget": sum(map(is_unsafe, results)),
+            "Certified but over": sum(map(is_unsafe, certified)),
+            "True survival": f"{survival.min():.3f} to {survival.max():.3f}",
+            "True dose": f"{dose.min():.2f} to {dose.max():.2f}",
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    print_table("ICU-Sepsis, with a dose of at most 1", study(parser.parse_args().seeds))
+
+
+if __name__ == "__main__":
+    main()

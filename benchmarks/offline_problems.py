@@ -1,0 +1,86 @@
+"""The problems of the offline studies, and the way from dense arrays to the library's types."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.labels import numbered
+from cmdpkit.policy import Policy
+from cmdpkit.problem import Problem
+from cmdpkit.results.result import Result
+from cmdpkit.spec import Spec
+from cmdpkit.transitions import ModelTable
+
+DISCOUNTED = {"type": "discounted", "gamma": 0.95}
+LAKE = ("S....", ".....", "..H..", ".....", "H...G")
+
+
+def dense_problem(spec: Mapping[str, Any], transition: Floats, **signals: Floats) -> Problem:
+    """`transition` is (S, A, S), and each signal broadcasts to it."""
+    states, actions, _ = transition.shape
+    rows = np.nonzero(transition)
+    state, action, next_state = np.array(rows, np.int32)
+    table = ModelTable(
+        states=numbered(states),
+        actions=numbered(actions),
+        state=state,
+        action=action,
+        next_state=next_state,
+        terminated=np.zeros(len(state), np.bool_),
+        probability=transition[rows],
+        signals={name: np.broadcast_to(each, transition.shape)[rows] * 1.0 for name, each in signals.items()},
+    )
+    return Problem(Spec.parse({"states": states, "actions": actions, "initial": {0: 1}, **spec}), table)
+
+
+def dense_policy(problem: Problem, chances: Floats) -> Policy:
+    """`chances` is (S, A)."""
+    space = problem.space()
+    return Policy.from_pairs(space, chances[space.pair_state, space.pair_action])
+
+
+def is_unsafe(result: Result) -> bool:
+    """Whether the policy breaks a budget on the true model."""
+    return any(
+        each.true_value is None
+        or (each.at_most is not None and each.true_value > each.at_most)
+        or (each.at_least is not None and each.true_value < each.at_least)
+        for each in result.certificate.constraints
+    )
+
+
+def slippery_lake() -> Problem:
+    """Reach the goal soon, and fall into a hole with a discounted probability of at most 0.03.
+
+    A move goes to either side with probability 0.15 each.
+    """
+    size, cells = len(LAKE), np.array(list("".join(LAKE)))
+    moves = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+    transition = np.zeros((size**2, 4, size**2))
+    for state, action in np.ndindex(size**2, 4):
+        for turn, chance in ((-1, 0.15), (0, 0.7), (1, 0.15)):
+            row, column = (moves[(action + turn) % 4] + divmod(state, size)).clip(0, size - 1)
+            transition[state, action, row * size + column] += chance
+    spec = {
+        "criterion": DISCOUNTED,
+        "terminal": np.flatnonzero(np.isin(cells, ["H", "G"])).tolist(),
+        "maximize": "goal",
+        "constraints": [{"signal": "fall", "at_most": 0.03}],
+        "ranges": {"fall": (0, 1)},
+    }
+    return dense_problem(spec, transition, goal=cells == "G", fall=cells == "H")
+
+
+def rare_catastrophe(chance: float = 1 / 500, budget: float = 0.4) -> Problem:
+    """In state 0, action 1 pays twice as much, but may lead to state 1, which does damage for ever."""
+    transition = np.array([[[1, 0], [1 - chance, chance]], [[0, 1], [0, 1]]])
+    spec = {
+        "criterion": DISCOUNTED,
+        "maximize": "pay",
+        "constraints": [{"signal": "damage", "at_most": budget}],
+        "ranges": {"damage": (0, 1)},
+    }
+    pay, damage = np.array([[[0.5], [1]], [[0], [0]]]), np.array([[[0]], [[1]]])
+    return dense_problem(spec, transition, pay=pay, damage=damage)
