@@ -20,6 +20,8 @@ from cmdpkit.arrays import Codes, Flags, Floats
 
 # A limit at the least possible cost has no Slater margin, and λ still needs a bound.
 MIN_SLATER = 1e-3
+# In horizons. Beside a loop that is followed for longer, rounding hides the rest of the flow.
+LONGEST = 1e6
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -67,7 +69,9 @@ class Flow:
 
     def mass_limit(self, psi: float) -> float:
         """The most that Σ x may be. With no discount a good policy may run far longer than the logged one."""
-        return 4 / (1 - self.discount) if self.discount < 1 else max(4.0, psi) * self.horizon
+        if self.discount < 1:
+            return 4 / (1 - self.discount)
+        return min(max(4.0, psi), LONGEST) * self.horizon
 
     def imbalance(self, occupancy: Floats) -> Floats:
         """(S,) What enters each state, less what leaves it."""

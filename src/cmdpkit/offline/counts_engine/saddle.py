@@ -15,7 +15,7 @@ class Saddle:
     """max over 0 ≤ x ≤ caps, min over lower ≤ y ≤ upper, of reward·x + y·(bounds − x matrix).
 
     It is on the paper's scale. x covers the usable pairs. y is V on the live states, then λ, then the
-    multiplier of Σ x/μ̂. The limit on Σ x is left out, because the flow and the caps imply it.
+    multiplier of Σ x/μ̂. The limit on Σ x is left out, because the flow, or with no discount the caps, imply it.
     """
 
     matrix: csr_array
@@ -44,8 +44,7 @@ def constraint_matrix(flow: Flow, goal: Goal) -> csr_array:
     leaving = csr_array((np.ones(pairs), flow.pair_state, np.arange(pairs + 1)), shape=(pairs, states))
     balance = (leaving - flow.discount * flow.successors)[flow.usable][:, flow.live]
     costs = goal.costs[:, flow.usable] / goal.cost_units[:, None]
-    spread = 1 / (flow.reference[flow.usable] * flow.support(len(costs)))
-    matrix = hstack((balance, csr_array(np.vstack((costs, spread)).T)), format="csr")
+    matrix = hstack((balance, csr_array(np.vstack((costs, _spread_column(flow, goal))).T)), format="csr")
     matrix.indices, matrix.indptr = safely_cast_index_arrays(matrix, np.int32)
     return matrix
 
@@ -53,11 +52,18 @@ def constraint_matrix(flow: Flow, goal: Goal) -> csr_array:
 def build_saddle(flow: Flow, goal: Goal, psi: float, matrix: csr_array) -> Saddle:
     sizes = [int(flow.live.sum()), len(goal.limits), 1]
     value_bound = goal.value_bound(flow.horizon)
+    caps = np.minimum(flow.caps(psi), flow.mass_limit(psi))[flow.usable]
+    # A bound far past what the caps allow would change nothing, and would cost digits.
+    spread = min(psi * flow.horizon, 2 * caps @ _spread_column(flow, goal))
     return Saddle(
         matrix=matrix,
         reward=goal.reward[flow.usable] / goal.reward_unit,
-        caps=np.minimum(flow.caps(psi)[flow.usable], flow.mass_limit(psi)),
-        bounds=np.concatenate((flow.initial[flow.live], goal.limits / goal.cost_units, [psi * flow.horizon])),
+        caps=caps,
+        bounds=np.concatenate((flow.initial[flow.live], goal.limits / goal.cost_units, [spread])),
         lower=np.repeat([-value_bound, 0, 0], sizes),
         upper=np.repeat([value_bound, goal.multiplier_bound, np.inf], sizes),
     )
+
+
+def _spread_column(flow: Flow, goal: Goal) -> Floats:
+    return 1 / (flow.reference[flow.usable] * flow.support(len(goal.limits)))

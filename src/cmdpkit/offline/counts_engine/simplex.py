@@ -6,7 +6,9 @@ import numpy as np
 from cmdpkit.offline.counts_engine.saddle import Saddle, SaddlePoint
 from cmdpkit.offline.deviation import Watch
 
-PIVOTS_PER_REPORT = 1_000
+PIVOTS_PER_REPORT = 250
+# A cold solve takes about ten pivots for each row.
+MAX_PIVOTS_PER_ROW = 1_000
 
 
 class Simplex:
@@ -23,7 +25,7 @@ class Simplex:
         highs = self._highs
         self._load(saddle)
         pivots = 0
-        while True:
+        while pivots < MAX_PIVOTS_PER_ROW * len(saddle.bounds):
             highs.run()
             pivots += highs.getInfo().simplex_iteration_count
             if highs.getModelStatus() != highspy.HighsModelStatus.kIterationLimit:

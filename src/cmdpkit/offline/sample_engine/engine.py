@@ -34,6 +34,9 @@ class SampleEngine:
 
     def solve(self, goal: Goal, psi: float, watch: Watch = unwatched) -> Solution:
         flow, total = self._flow, self._iterations
+        if not flow.usable.any():  # with no row to sample, the set holds only x = 0
+            x, values, multipliers = (np.zeros(len(each)) for each in (flow.usable, flow.live, goal.limits))
+            return Solution.at(flow, goal, x, values, multipliers, binds=False, iterations=0)
         lagrangian, allowed = build_lagrangian(flow, goal), build_deviation_set(flow, goal, psi)
         if self._rule == "theorem":
             iterate, ends = theorem_start(flow, goal), [total]

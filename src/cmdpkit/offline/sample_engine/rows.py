@@ -33,7 +33,7 @@ class Stream:
         order = np.flatnonzero(flow.usable[rows.pair])
         if not rows.in_order:
             rng.shuffle(order)
-        order = np.tile(order, ceil(min(steps, MIN_CYCLE) / len(order)))
+        order = np.tile(order, ceil(min(steps, MIN_CYCLE) / max(len(order), 1)))
         # Evenly spaced draws, so that reusing them adds next to no error to the initial distribution.
         draws = (np.arange(len(order)) + rng.random()) / len(order)
         cumulative = np.cumsum(flow.initial)
