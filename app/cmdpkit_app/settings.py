@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from cmdpkit import limits
+
 MB = 1024**2
 
 
@@ -36,9 +38,9 @@ class Settings(BaseSettings):
     cors_origins: Names = []
 
     max_upload_mb: PositiveInt = 2048
-    max_table_mb: PositiveInt = 4096
+    max_table_mb: PositiveInt = limits.MAX_TABLE_BYTES // MB
     """After decompression."""
-    max_json_mb: PositiveInt = 64
+    max_json_mb: Annotated[int, Field(gt=0, le=limits.MAX_JSON_BYTES // MB)] = 64
     max_queued_jobs: PositiveInt = 10_000
 
     workers: PositiveInt = Field(default_factory=lambda: min(os.cpu_count() or 1, 8))

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, File
 
 from cmdpkit.resources import DatasetInfo, Page
+from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.preview import TablePreview, preview_table
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.uploads import Columns, FileForm, name_of, on_disk
 from cmdpkit_app.store import inputs
@@ -21,7 +23,6 @@ class DatasetForm(FileForm):
 @router.post("", status_code=201)
 async def create_dataset(form: Annotated[DatasetForm, File()], service: ServiceDep) -> DatasetInfo:
     """Upload a log. `notes` lists each thing that was inferred or repaired."""
-    from cmdpkit.tables.logs import read_log
 
     def read_and_store() -> DatasetInfo:
         with on_disk(form.file) as path:
@@ -31,6 +32,17 @@ async def create_dataset(form: Annotated[DatasetForm, File()], service: ServiceD
         return inputs.add_dataset(service.database, log, name_of(form.file))
 
     return await service.read_table(read_and_store)
+
+
+@router.post("/preview")
+async def preview_dataset(form: Annotated[FileForm, File()], service: ServiceDep) -> TablePreview:
+    """Show the start of a table, and the columns that would be inferred. Nothing is stored."""
+
+    def preview() -> TablePreview:
+        with on_disk(form.file) as path:
+            return preview_table(path, max_bytes=service.settings.max_table_bytes)
+
+    return await service.read_table(preview)
 
 
 @router.get("")

@@ -11,7 +11,8 @@ from pydantic_core import to_json
 
 from cmdpkit.arrays import Offsets
 from cmdpkit.policy import Policy
-from cmdpkit.resources import Sent
+from cmdpkit.resources import Curves, Sent
+from cmdpkit.tables.writing import csv_chunks
 from cmdpkit_app.api.dependencies import Cursor
 
 ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
@@ -34,7 +35,22 @@ class PolicyQuery(FormatQuery):
     """Only this step, if the policy changes with time."""
 
 
-def csv_reply(text: Iterable[str], name: str) -> Response:
+class CurvesQuery(FormatQuery):
+    after: Annotated[int, Field(ge=-1, lt=2**53)] = -1
+    """Only points with a greater `index`."""
+    max_points: Annotated[int, Field(ge=1)] | None = None
+    """Thin the points evenly, keeping the last."""
+
+
+def curves_reply(curves: Curves, query: CurvesQuery, name: str) -> Response:
+    if query.format == "json":
+        return Response(to_json(curves), media_type="application/json")
+    names = dict.fromkeys(["index", "iteration", *(each for point in curves.points for each in point)])
+    columns = {each: [point.get(each) for point in curves.points] for each in names}
+    return _csv_reply(csv_chunks(columns), name)
+
+
+def _csv_reply(text: Iterable[str], name: str) -> Response:
     """`name` goes into a header, so it must not be a user's text."""
     return StreamingResponse(
         text, 200, {"Content-Disposition": f'attachment; filename="{name}.csv"'}, "text/csv"
@@ -42,15 +58,13 @@ def csv_reply(text: Iterable[str], name: str) -> Response:
 
 
 def policy_reply(policy: Policy, query: PolicyQuery, name: str) -> Response:
-    from cmdpkit.tables.writing import csv_chunks
-
     matches = _matching_rows(policy, query)
     start = int(query.cursor or 0)
     stop = _end_of_page(policy, matches, start, query.limit)
     blocks = np.split(matches[start:stop], range(_BLOCK_ROWS, stop - start, _BLOCK_ROWS))
     if query.format == "csv":
         texts = (csv_chunks(policy.columns(rows), header=at == 0) for at, rows in enumerate(blocks))
-        return csv_reply(map("".join, texts), name)
+        return _csv_reply(map("".join, texts), name)
     ending = {"total": len(matches), "next_cursor": str(stop) if stop < len(matches) else None}
     return StreamingResponse(_policy_json(policy, blocks, ending), media_type="application/json")
 

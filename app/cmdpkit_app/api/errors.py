@@ -39,8 +39,6 @@ def reply_to(error: Exception) -> Response:
             return error_reply(status, str(error), field=error.field, row=error.row, column=error.column)
         case RequestValidationError():
             return _reply_to_invalid(error.errors()[0])
-        case HTTPException(__cause__=RecursionError()):
-            return error_reply(413, "the JSON is past the limit on nesting")
         case HTTPException():
             return error_reply(error.status_code, error.detail, error.headers)
         case ClientDisconnect():
@@ -93,8 +91,6 @@ def replace_default_handlers(app: FastAPI) -> None:
 
 def _reply_to_invalid(fault: Mapping[str, Any]) -> Response:
     part, *path = fault["loc"]
-    if fault["type"] == "json_invalid" and "error" in fault["ctx"] and isinstance(path[0], int):
-        return error_reply(400, f"the body is not JSON: {fault['ctx']['error']} at character {path[0]}")
     if not path and isinstance(fault["input"], bytes):
         return error_reply(400, "expected JSON, with the header Content-Type: application/json")
     field = ".".join(map(str, path))

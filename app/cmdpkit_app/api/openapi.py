@@ -35,7 +35,7 @@ def build_schema(app: FastAPI) -> Schema:
 
 def _complete(schema: Schema) -> None:
     requests = {name: _job_request(name) for name in ALGORITHMS}
-    models = [*requests.values(), InlineProblem, ProblemForm, ErrorDetails]
+    models: list[type[BaseModel]] = [*requests.values(), InlineProblem, ProblemForm, ErrorDetails]
     by_key, added = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )
@@ -73,12 +73,11 @@ def _complete(schema: Schema) -> None:
 
 def _job_request(name: str) -> type[BaseModel]:
     options = load_algorithm(name).options
-    return create_model(
-        name.title().replace("-", "") + "Job",
-        __base__=JobRequest,
-        algorithm=Literal[name],
-        options=(options, Field(default_factory=options)),
-    )
+    fields: dict[str, Any] = {
+        "algorithm": Literal[name],
+        "options": (options, Field(default_factory=options)),
+    }
+    return create_model(name.title().replace("-", "") + "Job", __base__=JobRequest, **fields)
 
 
 def _possible_errors(method: str, path: str) -> list[int]:

@@ -3,27 +3,18 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field
-from pydantic_core import to_json
 
 from cmdpkit.resources import Curves, Job, PolicyPage
 from cmdpkit.results.certificate import Certificate
 from cmdpkit.results.result import Result
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
-from cmdpkit_app.api.downloads import ALSO_CSV, FormatQuery, PolicyQuery, csv_reply, policy_reply
+from cmdpkit_app.api.downloads import ALSO_CSV, CurvesQuery, PolicyQuery, curves_reply, policy_reply
 from cmdpkit_app.store.curves import load_curves
 from cmdpkit_app.store.errors import ConflictError, NotFoundError
 from cmdpkit_app.store.jobs import get_job
 from cmdpkit_app.store.records import load_policy
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
-
-
-class CurvesQuery(FormatQuery):
-    after: Annotated[int, Field(ge=-1, lt=2**53)] = -1
-    """Only points with a greater `index`."""
-    max_points: Annotated[int, Field(ge=1)] | None = None
-    """Thin the points evenly, keeping the last."""
 
 
 @router.get("/policy", response_model=PolicyPage, responses=ALSO_CSV)
@@ -48,13 +39,7 @@ def read_curves(job_id: PathId, query: Annotated[CurvesQuery, Query()], service:
     get_job(service.database, job_id)
     with service.database.read() as connection:
         curves = load_curves(connection, job_id, query.after, query.max_points)
-    if query.format == "json":
-        return Response(to_json(curves), media_type="application/json")
-    names = dict.fromkeys(["index", "iteration", *(name for point in curves.points for name in point)])
-    from cmdpkit.tables.writing import csv_chunks
-
-    columns = {name: [point.get(name) for point in curves.points] for name in names}
-    return csv_reply(csv_chunks(columns), f"curves-{job_id}")
+    return curves_reply(curves, query, f"curves-{job_id}")
 
 
 def _result_of(job: Job) -> Result:

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, File
 
 from cmdpkit.resources import Page, PolicyInfo
+from cmdpkit.tables.policies import read_policy
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.uploads import FileForm, name_of, on_disk
 from cmdpkit_app.store import inputs
@@ -15,7 +16,6 @@ router = APIRouter(prefix="/policies", tags=["policies"])
 @router.post("", status_code=201)
 async def create_policy(form: Annotated[FileForm, File()], service: ServiceDep) -> PolicyInfo:
     """Upload a table of `state`, `action`, `probability` and, if the policy changes with time, `step`."""
-    from cmdpkit.tables.policies import read_policy
 
     def read_and_store() -> PolicyInfo:
         with on_disk(form.file) as path:

@@ -9,7 +9,8 @@ from pydantic_core import to_json
 from cmdpkit.record import Record
 from cmdpkit.resources import Page, ProblemInfo
 from cmdpkit.spec import Spec
-from cmdpkit_app.api.body_limit import check_size, spec_limit
+from cmdpkit.tables.problems import read_problem
+from cmdpkit_app.api.body_limit import check_size, is_multipart, spec_limit
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.api.uploads import Columns, on_disk
@@ -38,9 +39,7 @@ class ProblemForm(Record):
 @router.post("", status_code=201)
 async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
     """Send a JSON spec, or multipart with the files `spec` and `transitions`."""
-    from cmdpkit.tables.problems import read_problem
-
-    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+    if not is_multipart(request):
         spec = await request.body()
         return await service.read_table(lambda: inputs.add_problem(service.database, read_problem(spec)))
     async with request.form(max_part_size=service.settings.max_json_mb * MB) as fields:
@@ -71,8 +70,6 @@ def delete_problem(problem_id: PathId, service: ServiceDep) -> None:
 
 
 def _add_from_form(form: ProblemForm, service: Service) -> ProblemInfo:
-    from cmdpkit.tables.problems import read_problem
-
     if isinstance(form.spec, str):
         spec = form.spec.encode()
     else:

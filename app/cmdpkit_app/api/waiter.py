@@ -23,6 +23,9 @@ class JobWaiter:
         self._arrived = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     async def wait(self, job_id: str, seconds: float) -> None:
         """Return once the job has finished, or the time is up, or the database is down."""
         released = asyncio.Event()

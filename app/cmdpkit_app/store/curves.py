@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import Connection, delete, insert, select
 from zstandard import decompress
 
+from cmdpkit.arrays import Offsets
 from cmdpkit.resources import Curves
 from cmdpkit.solver import Point
 from cmdpkit_app.store.chunks import compress
@@ -48,8 +49,7 @@ def load_curves(
     if not stored:
         return Curves(points=[], total=0)
     last = stored[-1][1] - 1
-    total = last - after
-    wanted = np.linspace(last, after + 1, min(total, max_points or total)).round().astype(np.int64)[::-1]
+    wanted = thinned(after, last, max_points)
     points = []
     for first, end, names, data in stored:
         indices = wanted[slice(*np.searchsorted(wanted, [first, end]))]
@@ -57,7 +57,13 @@ def load_curves(
             values = np.frombuffer(decompress(data), "<f8").reshape(end - first, len(names))
             rows = np.column_stack((indices, values[indices - first])).tolist()
             points += [_point(["index", *names], row) for row in rows]
-    return Curves.model_construct(points=points, total=total)
+    return Curves.model_construct(points=points, total=last - after)
+
+
+def thinned(after: int, last: int, max_points: int | None) -> Offsets:
+    """At most so many indices, spread evenly over those past `after` and ending at `last`."""
+    total = max(last - after, 0)
+    return np.linspace(last, after + 1, min(total, max_points or total)).round().astype(np.int64)[::-1]
 
 
 def _point(names: list[str], values: list[float]) -> dict[str, float]:

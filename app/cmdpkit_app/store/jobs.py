@@ -19,7 +19,7 @@ from cmdpkit_app.store.records import load_policy
 from cmdpkit_app.store.schema import datasets, jobs, policies, problems
 from cmdpkit_app.store.tasks import load_task
 
-_SUMMARIES = select(jobs.c.number, jobs.c[*JobSummary.model_fields])
+_SUMMARIES = select(jobs.c.number, *jobs.c[*JobSummary.model_fields])
 _QUEUED = select(func.count()).where(jobs.c.state == "queued")
 _AGES = select(jobs.c.id, jobs.c.state, Now() - jobs.c.created_at).where(
     jobs.c.id.in_(bindparam("ids", expanding=True))

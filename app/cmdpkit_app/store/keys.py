@@ -41,10 +41,6 @@ def revoke_key(connection: Connection, key_id: str) -> None:
         raise resources.not_found(keys, key_id)
 
 
-def all_keys(connection: Connection) -> list[RowMapping]:
-    return list(connection.execute(select(keys).order_by(keys.c.number)).mappings())
-
-
 def find_key(connection: Connection, key: str) -> str | None:
     """The id of this key, unless it is unknown or revoked."""
     return connection.scalar(_BY_KEY, {"digest": _digest(key)})

@@ -46,7 +46,7 @@ def pack_policy(policy: Policy) -> Packed:
 def load_policy(connection: Connection, owner_id: str) -> Policy:
     """By the id of an uploaded policy, or of the job that returned it."""
     fields, arrays = load_chunks(connection, owner_id)
-    return Policy(**_texts(fields), **arrays)
+    return Policy(**_texts(fields) | arrays)
 
 
 def _take(record: object, *names: str) -> dict[str, Any]:
