@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cmdpkit.adapters.arrays import from_arrays as from_arrays
+    from cmdpkit.adapters.gymnasium import from_gymnasium as from_gymnasium
     from cmdpkit.client import Client as Client
     from cmdpkit.errors import InputError as InputError
     from cmdpkit.errors import ServiceError as ServiceError
@@ -28,6 +30,8 @@ _HOMES = {
     "Result": "results.result",
     "ServiceError": "errors",
     "Solution": "solving",
+    "from_arrays": "adapters.arrays",
+    "from_gymnasium": "adapters.gymnasium",
     "read_log": "tables.logs",
     "read_policy": "tables.policies",
     "read_problem": "tables.problems",

@@ -42,7 +42,7 @@ def check(
 
 def _log(log: "Log") -> Iterator[str]:
     episodes = f"in {log.episodes:,} episodes" if log.episodes else "in no known order"
-    yield f"A log of {len(log):,} transitions {episodes}. An episode ends on {log.terminated.sum():,} of them."
+    yield f"A log of {len(log):,} transitions {episodes}; {log.terminated.sum():,} are endings."
     yield from _transitions(log)
 
 

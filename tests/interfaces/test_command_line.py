@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from cmdpkit.cli import main
+from tests.interfaces.files import GAMBLE, LOG, PROBLEM
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command in a folder that holds gamble.json. Gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gamble.json").write_text(json.dumps(GAMBLE))
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cmdpkit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture(params=["solve", "remote solve"])
+def solve(request, run, monkeypatch):
+    if request.param != "solve":
+        connect(request.getfixturevalue("service"), monkeypatch)
+    return lambda *arguments: run(*request.param.split(), *arguments)
+
+
+def connect(service, monkeypatch):
+    monkeypatch.setenv("CMDPKIT_URL", service.url)
+    monkeypatch.setenv("CMDPKIT_API_KEY", service.key)
+
+
+def test_json_is_all_that_is_printed_and_the_policy_is_saved(solve):
+    code, output, _ = solve("gamble.json", "--json", "--policy", "out.csv")
+    assert code == 0
+    assert json.loads(output)["objective"]["value"] == pytest.approx(3)
+    saved = pd.read_csv("out.csv").set_index("action")["probability"].to_dict()
+    assert saved == pytest.approx({"bold": 0.25, "calm": 0.75})
+
+
+def test_a_log_is_learned_from_with_its_own_column_names_and_options(solve):
+    pd.read_csv(LOG).rename(columns={"action": "choice"}).to_csv("own.csv", index=False)
+    code, output, _ = solve(PROBLEM, "--data", "own.csv", "--column", "action=choice", "-o", "confidence=0.9")
+    assert code == 0
+    assert output.splitlines()[0].endswith("with 90% confidence.")
+
+
+def test_a_script_can_insist_on_a_certificate(solve, tmp_path):
+    (tmp_path / "bold.csv").write_text("state,action,probability\nhere,bold,1\n")
+    assert solve("gamble.json", "--require-certified")[0] == 0
+    assert solve("gamble.json", "--evaluate", "bold.csv")[0] == 0
+    assert solve("gamble.json", "--evaluate", "bold.csv", "--require-certified")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["gamble.json", "--algorithm", "dpdl"], "needs a dataset"),
+        (["gamble.json", "-o", "psi"], "NAME=VALUE"),
+        (["gamble.json", "--policy", "gamble.json"], "overwrite"),
+        (["gamble.json", "--policy", "absent/out.csv"], "does not exist"),
+        (["absent.json"], "does not exist"),
+    ],
+)
+def test_bad_input_is_named_and_exits_with_2(solve, arguments, cause):
+    code, output, errors = solve(*arguments)
+    assert (code, output) == (2, "")
+    assert cause in errors
+
+
+def test_a_detached_job_can_be_listed_and_fetched(run, service, monkeypatch):
+    connect(service, monkeypatch)
+    job_id = run("remote", "solve", PROBLEM, "--data", LOG, "--detach")[1].strip()
+    code, output, _ = run("remote", "result", job_id, "--json", "--curves", "curves.csv")
+    assert (code, json.loads(output)["outcome"]) == (0, "learned")
+    assert "iteration" in pd.read_csv("curves.csv")
+    assert job_id in run("remote", "jobs", "--state", "succeeded")[1]
+
+
+def test_a_wrong_key_exits_with_1(run, service, monkeypatch):
+    monkeypatch.setenv("CMDPKIT_API_KEY", "wrong")
+    code, _, errors = run("remote", "cancel", "any", "--url", service.url)
+    assert code == 1
+    assert "key" in errors
+
+
+def test_check_shows_what_was_read(run, tmp_path):
+    assert "20,000 transitions in 400 episodes" in run("check", LOG)[1]
+    assert "a model of 2 rows" in run("check", "gamble.json")[1]
+    (tmp_path / "thirds.csv").write_text("state;action;probability\na;x;0,3333\na;y;0,3333\na;z;0,3333\n")
+    assert "renormalised" in run("check", "thirds.csv", "--as", "policy")[1]
+
+
+def test_a_name_cannot_send_control_sequences_to_the_terminal(run, tmp_path):
+    (tmp_path / "named.json").write_text(json.dumps(GAMBLE).replace("risk", "\\u001b[2Jrisk"))
+    output = run("solve", "named.json")[1]
+    assert "\x1b" not in output
+    assert "\\x1b[2Jrisk" in output
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys, cmdpkit.cli; print(*{'numpy', 'pydantic', 'httpx', 'sqlalchemy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
