@@ -1,4 +1,4 @@
-"""A Markov chain that may never end: where it can go, where it is caught, and how it spends its time there."""
+"""A Markov chain that may never end: where it goes, where it is caught, and how it spends its time there."""
 
 from functools import cached_property
 
@@ -84,6 +84,12 @@ class Recurrence:
     def stationary(self) -> Floats:
         """(S,) The long-run share of each state within its class."""
         return self._as_shares(self._visits_per_tour)
+
+    def long_run(self, initial: Floats) -> Floats:
+        """(S,) The long-run share of each state."""
+        if self.is_unichain:
+            return initial.sum() * self.stationary
+        return self.spread(self.caught(initial, self.passage(initial))) * self.stationary
 
     def stationary_error(self) -> Floats:
         """(S,) A bound on the error of `stationary`."""

@@ -9,6 +9,7 @@ from cmdpkit.spec import Constraint
 class PlanReport(Record):
     method: str
     iterations: int
+    """How many problems without budgets were solved."""
     dual_bound: float | None
     """No policy that keeps the budgets has a better objective."""
     gap: float | None
@@ -29,3 +30,5 @@ class Frontier(Record):
     side: Literal["at_most", "at_least"]
     corners: list[Corner]
     """In order of budget."""
+    gap: float = 0.0
+    """The most by which the best objective can beat the lines between the corners."""

@@ -1,0 +1,129 @@
+"""From an optimal mixture to the one policy that is returned.
+
+The policy that takes each action in proportion to the mixture's flow has the mixture's values, unless the flow
+falls into parts that do not meet. That can happen under `total` and `average`, so each candidate is evaluated.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmdpkit.arrays import Flags, Floats
+from cmdpkit.instance import Instance
+from cmdpkit.planning.evaluation import certificate_of
+from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.policy_values import PolicyValues, policy_values
+from cmdpkit.planning.pricer import Column, Pricer
+from cmdpkit.planning.search import Search
+from cmdpkit.results.certificate import Certificate
+
+# A policy reaches the optimum if it is within this many times the tolerance of the search.
+LEEWAY = 10
+# Ties are broken only for a saving of at least this, in the budgets' scales.
+WORTHWHILE = 1e-9
+# The share of flow that joins separate parts: along tied actions, which costs nothing, and along any.
+FREE_SHARE, COSTLY_SHARES = 1e-2, (1e-6, 1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    policy: Floats
+    values: PolicyValues
+    certificate: Certificate
+    worth: float
+    """The objective, as a reward; minus infinity if it is not finite."""
+    reaches_optimum: bool
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.certificate.verdict == "certified", self.worth
+
+
+def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optimum) -> Candidate:
+    """The first candidate that reaches the optimum or, failing that, the best that keeps the budgets."""
+    spec = instance.spec
+    least = goal.objective @ optimum.values - LEEWAY * search.tolerance * goal.scale_of(optimum.values)
+
+    def judge(flows: Floats) -> Candidate:
+        policy = search.pricer.policy(flows)
+        values = policy_values(instance, policy, search.tick)
+        certificate = certificate_of(spec, values)
+        worth = spec.objective_sign * values.value[spec.objective]
+        worth = worth if np.isfinite(worth) else -np.inf
+        return Candidate(
+            policy, values, certificate, worth, certificate.verdict == "certified" and worth >= least
+        )
+
+    flows = optimum.flows()
+    if optimum.status != "optimal":
+        return judge(flows)
+    tied = search.pricer.tied() | (flows > 0)
+    with _restricted(search.pricer, tied):
+        safer = _safest_of_ties(search, goal, optimum, flows)
+        best = judge(safer)
+    if best.reaches_optimum:
+        return best
+    for other in _alternatives(search, goal, optimum, tied, best):
+        if (candidate := judge(other)).reaches_optimum:
+            return candidate
+        best = max(best, candidate, key=lambda each: each.rank)
+    return best
+
+
+def _safest_of_ties(search: Search, goal: Goal, optimum: Optimum, flows: Floats) -> Floats:
+    """The optimal flows that spend least. All spend the whole of a budget that has a price."""
+    assert optimum.prices is not None
+    priced = optimum.prices * goal.scales > search.tolerance * goal.scale_of(optimum.values)
+    # Neither direction is the safer one for a signal that is limited from both sides.
+    two_sided = (goal.rows > 0).any(axis=0) & (goal.rows < 0).any(axis=0)
+    thrift = -(~priced / goal.scales) @ goal.rows * ~two_sided
+    # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
+    if not thrift.any() or search.pricer.usable.sum() - search.pricer.equations <= priced.sum():
+        return flows
+    optimal = goal.with_row(-goal.objective, -goal.objective @ optimum.values)
+    safest = search.optimise(replace(optimal, objective=thrift), [Column(optimum.values, flows.copy)])
+    keeps_all = safest.status != "infeasible" and optimal.excess(safest.values).max() <= search.tolerance
+    return safest.flows() if keeps_all and thrift @ (safest.values - optimum.values) > WORTHWHILE else flows
+
+
+def _alternatives(
+    search: Search, goal: Goal, optimum: Optimum, tied: Flags, first: Candidate
+) -> Iterator[Floats]:
+    pricer = search.pricer
+    yield optimum.flows()
+
+    def within(limits: Floats) -> Iterator[Floats]:
+        inner = search.optimise(replace(goal, limits=limits), optimum.columns)
+        if inner.status == "optimal":
+            yield inner.flows()
+
+    with _restricted(pricer, tied):
+        among_ties = pricer.explorer()
+    anywhere = pricer.explorer()
+    for explorer, share in [(among_ties, FREE_SHARE), *((anywhere, share) for share in COSTLY_SHARES)]:
+        if explorer and np.isfinite(explorer.values).all():
+            for flows in within((goal.limits - share * goal.rows @ explorer.values) / (1 - share)):
+                yield (1 - share) * flows + share * explorer.flows()
+
+    # Leave room for the numerical error, in case that is what stood in the way.
+    error = np.abs(goal.rows) @ np.array(list(first.values.error.values()))
+    if first.certificate.verdict == "not_certified" and np.isfinite(error).all():
+        yield from within(goal.limits - 2 * error)
+
+    thriftiest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance).column
+    safe = [
+        each
+        for each in (*optimum.tried, thriftiest)
+        if not each.is_loop and not goal.excess(each.values).any()
+    ]
+    if safe:
+        yield max(safe, key=lambda column: goal.objective @ column.values).flows()
+
+
+@contextmanager
+def _restricted(pricer: Pricer, usable: Flags) -> Iterator[None]:
+    before, pricer.usable = pricer.usable, usable
+    yield
+    pricer.usable = before

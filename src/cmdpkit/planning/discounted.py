@@ -1,0 +1,124 @@
+"""The best policy for a discounted sum, by policy iteration from the last answer."""
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from cmdpkit.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.planning.chain import ROUNDING, SMALL, Chain, Tick
+from cmdpkit.planning.decisions import Decisions
+from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
+from cmdpkit.planning.recurrence import reachable
+
+# While the policy still changes, each evaluation need only cut its residual by this much.
+ROUGH = 3e-2
+# A policy that beats its mark is good enough once a step adds less than this share of its lead.
+ENOUGH = 0.3
+
+
+class DiscountedPricer(Pricer):
+    _rough = ROUGH
+
+    def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
+        self.signals, self.equations = decisions.signals, decisions.states
+        self.usable = np.ones(len(decisions.pair_state), np.bool_)
+        self._decisions, self._discount, self._tick = decisions, discount, tick
+        self._choice = decisions.best_pairs(self.signals[0])
+        self._chain = self._chain_of(self._choice)
+        self._reward = self.signals[0]
+        self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
+        self._backward = False
+
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        initial = self._decisions.initial
+        self._reward = weights @ self.signals
+        if not self.usable.all():
+            self._reward[~self.usable] = -np.inf
+        reduction = self._rough if self._decisions.states > SMALL else 0.0
+        level_before = -np.inf
+        while True:
+            self._tick()
+            values = self._chain.values(self._reward[self._choice], self._values, reduction)
+            if not np.isfinite(values).all():
+                return Offer(self._column(), np.inf)
+            margin = rounding_margin(values)
+            self._values, choice = self._improve(values, margin)
+            if loop := self._endless_loop(choice, weights):
+                return Offer(loop, np.inf)
+            changed = not np.array_equal(choice, self._choice)
+            if changed:
+                self._choice, self._chain = choice, self._chain_of(choice)
+            rise, worth = self._values - values, initial @ self._values
+            above = self._steps_ahead() * (rise - margin).max(initial=0)
+            below = self._steps_ahead() * (-rise - margin).max(initial=0)
+            leads = self._occupancy.any() and worth - to_beat > max(
+                self._occupancy @ np.abs(rise) / ENOUGH, precision
+            )
+            # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
+            settled = reduction == 0 and (not changed or values.sum() <= level_before)
+            if leads or settled or above + below <= precision:
+                return Offer(self._column(), worth + above)
+            if reduction == 0:
+                level_before = values.sum()
+            elif not changed:
+                reduction = 0.0
+
+    def tied(self) -> Flags:
+        decisions, values = self._decisions, self._chain.values(self._reward[self._choice], self._values)
+        worth = self._reward + self._discount * (decisions.successors @ values)
+        least = values - TIE * (np.abs(values) + np.median(np.abs(values))) - rounding_margin(values)
+        worth[self._choice] = np.inf
+        return worth >= least[decisions.pair_state]
+
+    def policy(self, flows: Floats) -> Floats:
+        decisions = self._decisions
+        last_best = decisions.on_pairs(self._choice, np.ones(decisions.states))
+        return decisions.full_policy(decisions.shares(flows, last_best))
+
+    def flow_equations(self) -> tuple[csc_array, Floats]:
+        return self._decisions.balance(self._discount), self._decisions.initial
+
+    def basis(self) -> Offsets:
+        return self._choice.astype(np.int64)
+
+    def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
+        """A discount ends every loop."""
+        return None
+
+    def _steps_ahead(self) -> float:
+        """How many times a rise in one step's value can count."""
+        return 1 / (1 - self._discount)
+
+    def _improve(self, values: Floats, margin: Floats) -> tuple[Floats, Codes]:
+        decisions = self._decisions
+        if decisions.states <= SMALL:
+            worth = self._reward + self._discount * (decisions.successors @ values)
+            best = decisions.best_pairs(worth)
+            choice = np.where(worth[best] > worth[self._choice] + margin, best, self._choice)
+            return worth[choice], choice
+        from cmdpkit.planning.sweep import sweep
+
+        values, choice, self._backward = values.copy(), self._choice.copy(), not self._backward
+        model = decisions.first, decisions.successors, self._discount, self._reward
+        sweep(*model, margin, values, choice, backward=self._backward)
+        return values, choice
+
+    def _chain_of(self, choice: Codes) -> Chain:
+        return Chain(self._decisions.successors, self._discount, rows=choice, tick=self._tick)
+
+    def _column(self) -> Column:
+        decisions, choice = self._decisions, self._choice
+        self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
+        return Column(self.signals.take(choice, axis=1) @ self._occupancy, lambda: self._flows(choice))
+
+    def _flows(self, choice: Codes) -> Floats:
+        """Exactly the states that the policy can reach have flow, even where that is below rounding."""
+        decisions = self._decisions
+        occupancy = self._chain_of(choice).occupancy(decisions.initial)
+        reached = reachable(decisions.successors[choice], decisions.initial > 0)
+        return decisions.on_pairs(choice, reached * np.maximum(occupancy, ROUNDING * occupancy.max()))
+
+
+def rounding_margin(values: Floats) -> Floats:
+    """(S,) An action must be better by more than this to count as better."""
+    size = np.abs(values)
+    return 4e-14 * size + 2e-15 * size.max()

@@ -1,0 +1,151 @@
+"""`plan`: the best policy for a known model, what each budget costs, and a bound that proves it best."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cmdpkit.arrays import Flags
+from cmdpkit.errors import InputError
+from cmdpkit.instance import Instance
+from cmdpkit.labels import preview
+from cmdpkit.planning.choice import LEEWAY, Candidate, choose_policy
+from cmdpkit.planning.endings import NEVER_ENDS, infeasible, unbounded
+from cmdpkit.planning.evaluation import certificate_of, finite, objective_of
+from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
+from cmdpkit.planning.policy_values import model_of, policy_values
+from cmdpkit.planning.total import has_traps
+from cmdpkit.results.planning import PlanReport
+from cmdpkit.results.result import Result
+from cmdpkit.solver import Algorithm, Answer, Progress, ignore_progress
+from cmdpkit.spec import Average, Constraint
+
+
+def plan(instance: Instance, options: PlanOptions, rng: np.random.Generator, progress: Progress) -> Answer:
+    return plan_and_keep(with_constraints(instance, options.constraints), options, Reporter(progress))[0]
+
+
+def optimal_value(instance: Instance) -> float | None:
+    """The best objective within the budgets, in the user's units. None if there is no such number."""
+    found = find_optimum(instance, PlanOptions(), Reporter(ignore_progress))
+    return float(found.optimum.values[0]) if found and found.optimum.status == "optimal" else None
+
+
+def plan_and_keep(instance: Instance, options: PlanOptions, reporter: Reporter) -> tuple[Answer, Plan | None]:
+    """The answer, and the search behind it, for further questions about the same model."""
+    spec = instance.spec
+    found = find_optimum(instance, options, reporter)
+    traps = spec.criterion.type == "total" and has_traps(instance)
+    if traps and _gains_for_ever_in_a_trap(instance, reporter):
+        return Answer(unbounded(spec, found), None, options), None
+    if found is None:
+        return Answer(infeasible(spec, None), None, options), None
+
+    # A loop counts only if it can be entered, and a budget of zero may shut the way in.
+    loops = found.optimum.status == "unbounded" or any(each.is_loop for each in found.optimum.columns)
+    shut = loops and (barred := _barred_by_zero_budgets(instance)).any()
+    if shut:
+        found = find_optimum(instance, options, reporter, barred) or found
+
+    options = options.model_copy(update={"method": found.search.method})
+    if found.optimum.status == "infeasible":
+        return Answer(infeasible(spec, found), None, options), found
+    if found.optimum.status == "unbounded":
+        return Answer(unbounded(spec, found), None, options), found
+    chosen = choose_policy(instance, found.search, found.goal, found.optimum)
+    result = _result(instance, found, chosen, prices_zero_budgets=not shut)
+    if traps:
+        result = result.model_copy(update={"notes": [*result.notes, NEVER_ENDS]})
+    return Answer(result, chosen.policy, options), found
+
+
+def check_constraints(instance: Instance, options: PlanOptions) -> None:
+    for index, constraint in enumerate(options.constraints or ()):
+        check_signal(instance, constraint.signal, field=f"options.constraints.{index}.signal")
+
+
+def check_signal(instance: Instance, signal: str, *, field: str) -> None:
+    if signal not in instance.spec.signals:
+        raise InputError(
+            f"{signal!r} is not one of the signals that the problem names ({preview(instance.spec.signals)})",
+            field=field,
+        )
+
+
+def _result(instance: Instance, found: Plan, chosen: Candidate, *, prices_zero_budgets: bool) -> Result:
+    spec, search, optimum = instance.spec, found.search, found.optimum
+    bound = optimum.bound
+    if chosen.certificate.verdict == "certified":
+        bound = max(bound, chosen.worth)  # rounding can leave the two in the wrong order
+    gap = abs(bound - chosen.worth)
+    is_optimal = chosen.reaches_optimum and gap <= LEEWAY * search.tolerance * found.goal.scale_of(
+        optimum.values
+    )
+
+    certificate = chosen.certificate
+    if optimum.status == "optimal" and optimum.prices is not None:
+        reports = [
+            report.model_copy(update={"shadow_price": finite(price)})
+            if limit or prices_zero_budgets
+            else report
+            for report, price, limit in zip(
+                certificate.constraints, optimum.prices, found.goal.limits, strict=True
+            )
+        ]
+        certificate = certificate.model_copy(update={"constraints": reports})
+    notes = [chosen.values.caveat] if chosen.values.caveat else []
+    return Result(
+        outcome="optimal" if is_optimal else "limit_reached",
+        objective=objective_of(spec, chosen.values),
+        certificate=certificate,
+        plan=PlanReport(
+            method=search.method,
+            iterations=search.rounds,
+            dual_bound=finite(spec.objective_sign * bound),
+            gap=finite(gap),
+        ),
+        notes=notes if is_optimal else [_why_not_optimal(instance, found, chosen, gap), *notes],
+    )
+
+
+def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: float) -> str:
+    search = found.search
+    if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
+        cause = f"The search stopped at its limit of {search.most_rounds:,} iterations."
+    elif found.optimum.status == "optimal" and not chosen.reaches_optimum and instance.spec.discount == 1:
+        cause = (
+            "No stationary policy was found that reaches the dual bound, which may take one that counts "
+            "its steps or remembers a first toss of a coin."
+        )
+    else:
+        cause = "Rounding error stopped the search short of the tolerance."
+    if chosen.certificate.verdict != "certified":
+        return f"{cause} No policy was found that is sure to keep the budgets, though there may be one."
+    if not np.isfinite(gap):
+        return f"{cause} How far this policy is from the best is not known."
+    return f"{cause} This policy is within {gap:.3g} of the best."
+
+
+def _barred_by_zero_budgets(instance: Instance) -> Flags:
+    dynamics = model_of(instance).at(0)
+    barred = np.zeros(instance.space.pairs, np.bool_)
+    for budget in instance.spec.budgets:
+        if budget.limit == 0 and (cost := budget.sign * dynamics.mean(budget.signal)).min() >= 0:
+            barred |= cost > 0
+    return barred
+
+
+def _gains_for_ever_in_a_trap(instance: Instance, reporter: Reporter) -> bool:
+    """Try the policy that gains most for each step while it spends nothing in the long run."""
+    spec = instance.spec
+    rates = [Constraint(**replace(budget, limit=0).as_fields()) for budget in spec.budgets]
+    per_step = spec.model_copy(update={"criterion": Average(type="average"), "constraints": rates})
+    quiet = Reporter(lambda fraction, point=None: reporter.tick())
+    policy = plan_and_keep(replace(instance, spec=per_step), PlanOptions(), quiet)[0].policy
+    if policy is None:
+        return False
+    values = policy_values(instance, policy, reporter.tick)
+    gains = spec.objective_sign * values.value[spec.objective] == np.inf
+    return gains and certificate_of(spec, values).verdict == "certified"
+
+
+ALGORITHM = Algorithm(options=PlanOptions, solve=plan, needs="model", check=check_constraints)

@@ -1,0 +1,110 @@
+"""One problem, set up for planning: the pricer of its criterion, its goal, and its optimum."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from cmdpkit import limits
+from cmdpkit.arrays import Flags
+from cmdpkit.instance import Instance
+from cmdpkit.planning.average import AveragePricer
+from cmdpkit.planning.chain import Tick
+from cmdpkit.planning.decisions import Decisions
+from cmdpkit.planning.discounted import DiscountedPricer
+from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.pricer import Pricer
+from cmdpkit.planning.search import Search, choose_method
+from cmdpkit.planning.total import total_pricer
+from cmdpkit.record import Record
+from cmdpkit.solver import Point, Progress
+from cmdpkit.spec import Constraint
+
+
+class PlanOptions(Record):
+    """The best policy for a known model."""
+
+    constraints: Annotated[list[Constraint], Field(max_length=limits.MAX_CONSTRAINTS)] | None = None
+    """Budgets to use in place of the problem's, on signals that the problem names."""
+    method: Literal["auto", "column_generation", "linear_program"] = "auto"
+    """`auto` takes the linear program when the budgets are many beside the states."""
+    tolerance: Annotated[float, Field(ge=1e-9, le=1e-2)] = 1e-8
+    """Stop once the objective is within this share of the dual bound."""
+    iterations: Annotated[int, Field(ge=1, le=100_000)] = 10_000
+    """The most rounds of column generation."""
+
+
+@dataclass(eq=False)
+class Reporter:
+    """Turns the search's state into a job's progress, which never goes back."""
+
+    progress: Progress
+    fraction: float = 0.0
+    span: float = 0.9
+    """The share of the job that closing the gap stands for."""
+
+    def tick(self) -> None:
+        self.progress(self.fraction)
+
+    def advance(self, fraction: float, point: Point | None = None) -> None:
+        self.fraction = max(self.fraction, fraction)
+        self.progress(self.fraction, point)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    search: Search
+    goal: Goal
+    optimum: Optimum
+
+
+def find_optimum(
+    instance: Instance, options: PlanOptions, reporter: Reporter, barred: Flags | None = None
+) -> Plan | None:
+    """None if the criterion is `total` and no policy is sure to end the episode without a `barred` pair."""
+    spec = instance.spec
+    pricer = _pricer_for(instance, reporter.tick, barred)
+    if pricer is None:
+        return None
+    goal = Goal.of(spec, pricer.signals)
+    method = choose_method(len(goal.limits), pricer.equations) if options.method == "auto" else options.method
+    search = Search(pricer, method, options.tolerance, options.iterations, reporter.tick)
+
+    def watch(so_far: Optimum) -> None:
+        values = so_far.values
+        point = {
+            "iteration": search.rounds,
+            "objective": values[0],
+            "dual_bound": spec.objective_sign * so_far.bound,
+        }
+        point |= {
+            f"value:{signal}": value for signal, value in zip(spec.signals[1:], values[1:], strict=True)
+        }
+        gap = np.clip((so_far.bound - goal.objective @ values) / goal.scale_of(values), options.tolerance, 1)
+        reporter.advance(
+            reporter.span * math.log(gap, options.tolerance),
+            {name: float(number) for name, number in point.items() if math.isfinite(number)},
+        )
+
+    return Plan(search, goal, search.optimise(goal, watch=watch))
+
+
+def with_constraints(instance: Instance, constraints: list[Constraint] | None) -> Instance:
+    if constraints is None:
+        return instance
+    return replace(instance, spec=instance.spec.model_copy(update={"constraints": constraints}))
+
+
+def _pricer_for(instance: Instance, tick: Tick, barred: Flags | None) -> Pricer | None:
+    spec = instance.spec
+    if spec.horizon:
+        from cmdpkit.planning.horizon import HorizonPricer  # loads Numba
+
+        return HorizonPricer(instance, spec.horizon, tick)
+    if spec.criterion.type == "total":
+        return total_pricer(instance, tick, barred)
+    if spec.criterion.type == "average":
+        return AveragePricer(Decisions.of(instance), tick)
+    return DiscountedPricer(Decisions.of(instance), spec.discount, tick)

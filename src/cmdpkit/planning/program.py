@@ -1,0 +1,132 @@
+"""A linear program of the one shape that planning needs, held by HiGHS so that each solve starts warm.
+
+    maximise objective·(values z)  subject to  equations z = supply,  rows·(values z) − excess ≤ limits,  z ≥ 0
+
+The variables z are the flows of the occupancy LP, or the weights of a mixture of policies. The program either
+seeks the least excess, or holds the excess fixed and seeks the best objective.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from highspy import Highs, HighsBasis, HighsBasisStatus, HighsModelStatus
+from scipy.sparse import csc_array, vstack
+
+from cmdpkit.arrays import Floats, Offsets
+from cmdpkit.planning.chain import Tick
+from cmdpkit.planning.goal import Goal
+
+# The tightest that HiGHS accepts.
+TOLERANCE, SMALLEST_ENTRY = 1e-10, 1e-12
+# A weight below this is what rounding leaves of zero.
+NOTHING = 1e-13
+DECIDED = (HighsModelStatus.kOptimal, HighsModelStatus.kInfeasible, HighsModelStatus.kUnbounded)
+
+
+@dataclass(frozen=True, eq=False)
+class Vertex:
+    variables: Floats
+    excess: Floats
+    """In each budget's scale."""
+    prices: Floats
+    """In the user's units."""
+    level: float
+    """The optimal value: the objective, or minus the sum of the excess."""
+
+
+class Program:
+    def __init__(self, goal: Goal, supply: Floats, scale: float) -> None:
+        """`scale` is the size of the objective. The program starts out seeking the least excess."""
+        self._goal, self._scales, self._scale = goal, goal.scales, scale
+        self._rows = goal.rows / self._scales[:, None]
+        self._budgets = budgets = len(goal.limits)
+        self._costs = np.empty(0)
+        self.seeks_objective = False
+        self._highs = highs = Highs()
+        for option, value in {
+            "output_flag": False,
+            "threads": 1,
+            "presolve": "off",
+            "primal_feasibility_tolerance": TOLERANCE,
+            "dual_feasibility_tolerance": TOLERANCE,
+            "small_matrix_value": SMALLEST_ENTRY,
+            "large_matrix_value": np.inf,
+        }.items():
+            highs.setOptionValue(option, value)
+        lower = np.concatenate((np.full(budgets, -np.inf), supply))
+        upper = np.concatenate((goal.limits / self._scales, supply))
+        highs.addRows(len(lower), lower, upper, 0, [], [], [])
+        self._add(np.ones(budgets), np.arange(budgets), np.arange(budgets), -np.ones(budgets))
+
+    def add_flows(self, values: Floats, equations: csc_array) -> None:
+        """`values` is (signals, V), and `equations` has V columns."""
+        matrix = vstack((csc_array(csc_array(self._rows) @ values), equations), format="csc")
+        self._add(self._cost_of(values), matrix.indptr[:-1], matrix.indices, matrix.data)
+
+    def add_policy(self, values: Floats, share: float) -> None:
+        """Add one variable to a program whose one equation says that the shares sum to 1."""
+        entries = np.append(self._rows @ values, share)
+        self._add(self._cost_of(values[:, None]), np.zeros(1, np.int64), np.arange(len(entries)), entries)
+
+    def seek_objective(self, excess: Floats) -> None:
+        """Allow each budget this excess, in its scale."""
+        budgets = np.arange(self._budgets, dtype=np.int32)
+        self._highs.changeColsBounds(len(budgets), budgets, excess, excess)
+        if not self.seeks_objective:
+            self.seeks_objective = True
+            costs = np.concatenate((np.zeros(len(budgets)), self._costs))
+            self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+
+    def call_while_solving(self, tick: Tick) -> None:
+        self._highs.cbSimplexInterrupt.subscribe(lambda _: tick())
+
+    def start_from(self, basic: Offsets) -> None:
+        """Start the simplex method with these variables, one for each equation, and all budgets slack."""
+        columns = np.full(self._budgets + len(self._costs), HighsBasisStatus.kLower)
+        columns[self._budgets + basic] = HighsBasisStatus.kBasic
+        basis = HighsBasis()
+        basis.col_status = columns.tolist()
+        basis.row_status = [HighsBasisStatus.kBasic] * self._budgets + [HighsBasisStatus.kLower] * len(basic)
+        self._highs.setBasis(basis)
+
+    def solve(self) -> Vertex | Literal["infeasible", "unbounded", "failed"]:
+        highs = self._highs
+        status = self._run()
+        if status not in DECIDED:
+            highs.clearSolver()  # a warm start can be too ill-conditioned to finish from
+            status = self._run()
+        if status == HighsModelStatus.kInfeasible:
+            return "infeasible"
+        if status == HighsModelStatus.kUnbounded:
+            return "unbounded"
+        solution = highs.getSolution()
+        # Unknown: optimal as HiGHS scaled it, but not to so tight a tolerance once that is undone.
+        if status not in (HighsModelStatus.kOptimal, HighsModelStatus.kUnknown) or not solution.dual_valid:
+            return "failed"
+        point = np.array(solution.col_value)
+        point[point < NOTHING] = 0
+        scale = self._scale if self.seeks_objective else 1.0
+        return Vertex(
+            variables=point[self._budgets :],
+            excess=point[: self._budgets],
+            prices=scale * np.maximum(-np.array(solution.row_dual[: self._budgets]), 0) / self._scales,
+            level=-scale * highs.getObjectiveValue(),
+        )
+
+    def _run(self) -> HighsModelStatus:
+        self._highs.run()
+        return self._highs.getModelStatus()
+
+    def _cost_of(self, values: Floats) -> Floats:
+        """HiGHS minimises."""
+        costs = -(self._goal.objective @ values) / self._scale
+        self._costs = np.append(self._costs, costs)
+        return costs * self.seeks_objective
+
+    def _add(self, costs: Floats, starts: Offsets, rows: Offsets, entries: Floats) -> None:
+        count = len(costs)
+        bounds = np.zeros(count), np.full(count, np.inf)
+        self._highs.addCols(
+            count, costs, *bounds, len(entries), starts.astype(np.int32), rows.astype(np.int32), entries
+        )

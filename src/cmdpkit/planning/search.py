@@ -1,0 +1,178 @@
+"""The best mixture of policies within the budgets, with its prices and a dual bound.
+
+Column generation (Dantzig and Wolfe, 1960) mixes the policies found so far by a small LP, whose duals put a
+price on each budget. The best policy at those prices either improves the mixture or proves it optimal. The
+number of rounds grows with the number of budgets, so with many of them the occupancy LP is solved whole.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.planning.chain import Tick
+from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS, Goal, Optimum
+from cmdpkit.planning.pricer import Column, Offer, Pricer
+from cmdpkit.planning.program import Program, Vertex
+
+Method = Literal["column_generation", "linear_program"]
+
+# Each priced policy is found to this share of the gap that is allowed.
+PRICING_SHARE = 0.1
+# How closely the least excess over the budgets is found, in their scales.
+EXCESS_TOLERANCE = NEGLIGIBLE_EXCESS / 50
+# At a corner of the frontier two prices are valid. Loosening the budgets by this picks the one for loosening.
+NUDGE = 2e-9
+
+
+def choose_method(budgets: int, equations: int) -> Method:
+    return "linear_program" if budgets > 10 and equations <= budgets**2 else "column_generation"
+
+
+@dataclass(eq=False)
+class Search:
+    pricer: Pricer
+    method: Method
+    tolerance: float
+    """The gap at which to stop, as a share of the objective."""
+    most_rounds: int
+    """For each goal."""
+    tick: Tick
+    rounds: int = 0
+
+    def optimise(
+        self, goal: Goal, seeds: Sequence[Column] = (), watch: Callable[[Optimum], None] | None = None
+    ) -> Optimum:
+        """`seeds` are policies to start from, and `watch` sees each mixture that keeps the budgets."""
+        first = self.price(goal.objective, self.tolerance * goal.scale_of(0 * goal.typical))
+        values = first.column.values
+        gap = first.bound - goal.objective @ values
+        if gap <= self.tolerance * goal.scale_of(values) and not goal.excess(values).any():
+            return Optimum("optimal", [(1.0, first.column)], np.zeros(len(goal.limits)), first.bound)
+        if self.method == "linear_program" and (optimum := self._solve_whole(goal, first)):
+            return optimum
+        columns = [first.column, *seeds]
+        if all(column.is_loop for column in columns):
+            columns.append(self.price(0 * goal.objective, np.inf).column)
+        return _Mixer(self, goal, columns, first.bound, watch).run()
+
+    def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Offer:
+        self.rounds += 1
+        self.tick()
+        return self.pricer.best(weights, PRICING_SHARE * gap, to_beat)
+
+    def _solve_whole(self, goal: Goal, first: Offer) -> Optimum | None:
+        """None if HiGHS fails."""
+        usable, (equations, supply) = self.pricer.usable, self.pricer.flow_equations()
+        signals, basis = self.pricer.flow_signals()[:, usable], self.pricer.basis()
+
+        def program() -> Program:
+            made = Program(goal, supply, goal.scale_of(first.column.values))
+            made.add_flows(signals, equations[:, usable])
+            if basis is not None and usable[basis].all():
+                made.start_from((np.cumsum(usable) - 1)[basis])
+            made.call_while_solving(self.tick)
+            return made
+
+        def mixture(vertex: Vertex) -> list[tuple[float, Column]]:
+            flows = np.zeros(len(usable))
+            flows[usable] = vertex.variables
+            return [(1.0, Column(signals @ vertex.variables, flows.copy))]
+
+        whole = program()
+        whole.seek_objective(np.zeros(len(goal.limits)))
+        vertex = whole.solve()
+        if not isinstance(vertex, Vertex):
+            whole = program()
+            if not isinstance(nearest := whole.solve(), Vertex):
+                return None
+            if nearest.excess.max(initial=0) > NEGLIGIBLE_EXCESS:
+                return Optimum("infeasible", mixture(nearest))
+            whole.seek_objective(nearest.excess)
+            if (vertex := whole.solve()) == "unbounded":
+                return Optimum("unbounded", mixture(nearest))
+            if not isinstance(vertex, Vertex):
+                return None
+        gap = self.tolerance * goal.scale_of(signals @ vertex.variables)
+        offer = self.price(goal.objective - vertex.prices @ goal.rows, gap)
+        return Optimum("optimal", mixture(vertex), vertex.prices, offer.bound + vertex.prices @ goal.limits)
+
+
+class _Mixer:
+    """One run of column generation: first to the least excess over the budgets, then to the best objective."""
+
+    def __init__(
+        self,
+        search: Search,
+        goal: Goal,
+        columns: list[Column],
+        bound: float,
+        watch: Callable[[Optimum], None] | None,
+    ) -> None:
+        self._search, self._goal, self._bound, self._watch = search, goal, bound, watch
+        self._last_round = search.rounds - 1 + search.most_rounds
+        self._program = Program(goal, np.ones(1), goal.scale_of(columns[0].values))
+        self._columns: list[Column] = []
+        self._mixture = [(1.0, next(column for column in columns if not column.is_loop))]
+        for column in columns:
+            self._add(column)
+
+    def run(self) -> Optimum:
+        nearest, converged = self._converge()
+        if not isinstance(nearest, Vertex):
+            return self._answer("limit_reached")
+        if nearest.excess.max(initial=0) > NEGLIGIBLE_EXCESS:
+            return self._answer("infeasible" if converged else "limit_reached")
+        self._program.seek_objective(nearest.excess + NUDGE)
+        loosened, converged = self._converge()
+        self._program.seek_objective(nearest.excess)
+        vertex, converged = self._converge(trust_bound=True)
+        if vertex == "unbounded":
+            return self._answer("unbounded")
+        prices = loosened.prices if isinstance(loosened, Vertex) else None
+        return self._answer("optimal" if converged else "limit_reached", prices)
+
+    def _converge(self, *, trust_bound: bool = False) -> tuple[Vertex | str, bool]:
+        """Add columns until the mixture's own prices prove it best or, if that is trusted, the bound does."""
+        search, goal, seeks_objective = self._search, self._goal, self._program.seeks_objective
+        priced, shortfall = None, np.inf
+        while isinstance(vertex := self._program.solve(), Vertex):
+            self._mixture = [
+                (vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)
+            ]
+            so_far = self._answer("limit_reached", vertex.prices)
+            allowed = search.tolerance * goal.scale_of(so_far.values) if seeks_objective else EXCESS_TOLERANCE
+            if (trust_bound and self._bound - vertex.level <= allowed) or not (
+                seeks_objective or vertex.excess.any()
+            ):
+                return vertex, True
+            if self._watch and seeks_objective:
+                self._watch(so_far)
+            weights = seeks_objective * goal.objective - vertex.prices @ goal.rows
+            if np.array_equal(weights, priced):  # the LP cannot tell the last column from those that it had
+                return vertex, shortfall <= 10 * allowed
+            if search.rounds >= self._last_round:
+                break
+            to_beat = weights @ so_far.values
+            offer = search.price(weights, allowed, to_beat)
+            priced, shortfall = weights, offer.bound - to_beat
+            if seeks_objective:
+                self._bound = min(self._bound, offer.bound + vertex.prices @ goal.limits)
+            if shortfall <= allowed:
+                return vertex, True
+            self._add(offer.column)
+        return vertex, False
+
+    def _add(self, column: Column) -> None:
+        if np.isfinite(column.values).all():
+            self._columns.append(column)
+            self._program.add_policy(column.values, share=0.0 if column.is_loop else 1.0)
+
+    def _answer(
+        self,
+        status: Literal["optimal", "infeasible", "unbounded", "limit_reached"],
+        prices: Floats | None = None,
+    ) -> Optimum:
+        return Optimum(status, self._mixture, prices, self._bound, self._columns)
