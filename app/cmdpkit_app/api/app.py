@@ -10,7 +10,7 @@ from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from cmdpkit_app.api import datasets, examples, health, jobs, keys, outputs, policies, problems
+from cmdpkit_app.api import datasets, examples, health, jobs, keys, learners, outputs, policies, problems
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.body_limit import BodyLimitMiddleware
 from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
@@ -27,6 +27,7 @@ ROUTERS = (
     datasets.router,
     policies.router,
     examples.router,
+    learners.router,
     keys.router,
 )
 
