@@ -15,7 +15,7 @@ from cmdpkit.spec import Spec
 from cmdpkit.transitions import ModelTable
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, csr_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +51,11 @@ class Dynamics:
         return matrix
 
     @cached_property
+    def predecessors(self) -> "csc_array":
+        """(S, K) A view of `successors`, transposed."""
+        return self.successors.T
+
+    @cached_property
     def ending(self) -> Floats:
         """(K,) The probability that the episode ends on this step."""
         return self._expected(self.ends)
@@ -58,6 +63,11 @@ class Dynamics:
     def mean(self, signal: str) -> Floats:
         """(K,) The expected value of a signal on this step."""
         return self._expected(self.signals[signal])
+
+    @cached_property
+    def means(self) -> Mapping[str, Floats]:
+        """Each signal's mean, for a caller that asks often. The arrays are shared: do not change them."""
+        return {signal: self.mean(signal) for signal in self.signals}
 
     def _expected(self, values: Floats | Flags) -> Floats:
         expected = np.zeros(len(self.available))
