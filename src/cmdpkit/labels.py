@@ -16,8 +16,13 @@ _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
 def to_label(value: object) -> str:
+    if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim):
+        # Printed directly, (1, 2) and (np.int64(1), 2) would be two labels.
+        return f"({', '.join(map(to_label, value))})"
     text = unicodedata.normalize("NFC", str(value).strip())
-    return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text) else text
+    if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
+        return "0" if text == "-0.0" else text[:-2]
+    return text
 
 
 def numbered(count: int) -> Labels:

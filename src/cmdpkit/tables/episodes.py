@@ -31,7 +31,34 @@ def order_episodes(contents: Contents) -> Flags | None:
     return starts
 
 
-def chain_breaks(contents: Contents, starts: Flags) -> Flags:
+def confirmed_starts(
+    contents: Contents, starts: Flags | None, stops: Flags, no_action: Flags
+) -> Flags | None:
+    """The file's order counts only if each row begins where the last one arrived.
+
+    Otherwise the first row of an episode need not hold its first state, and would bias `initial`.
+    """
+    after_stop = np.append(True, stops[:-1])
+    if starts is None:
+        if _chain_breaks(contents, after_stop).any() or no_action.any():
+            return None
+        contents.notes.append("Each row follows from the one before, so episodes were told from their order.")
+        return after_stop
+    if "episode" not in contents.names:
+        # The step may be a clock that runs on from one episode to the next.
+        starts = starts | (after_stop & ~no_action)
+    breaks = _chain_breaks(contents, starts | no_action | after_stop)
+    if breaks.any():
+        row = contents.rows[breaks.argmax()]
+        problem = f"Row {row} does not begin in the next_state of the row before it in its episode"
+        if missing := {"episode", "step"}.difference(contents.names):
+            contents.notes.append(f"{problem}, and there is no {min(missing)} column, so no order was kept.")
+            return None
+        contents.notes.append(f"{problem}. Each row's own next_state was used.")
+    return starts
+
+
+def _chain_breaks(contents: Contents, starts: Flags) -> Flags:
     """The rows that do not begin in the state where the row before, in their episode, arrived."""
     state, arrived = contents.codes["state"][1:], contents.codes["next_state"][:-1]
     return np.append(False, state != arrived) & ~starts

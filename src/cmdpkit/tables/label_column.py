@@ -1,6 +1,7 @@
 """Columns of labels, as codes into their labels in natural order."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -140,8 +141,10 @@ def _repaired(texts: pa.Array, delimiter: str | None, column: str) -> tuple[list
 
 
 def _as_whole(cell: str) -> str:
-    number = Decimal(cell.replace(",", ".").strip() or "NaN")
-    return f"{number.to_integral():f}" if number == number.to_integral() else cell
+    if not re.search("[,eE]", cell):
+        return cell
+    number = Decimal(cell.replace(",", "."))
+    return str(int(number)) if number == number.to_integral() else cell
 
 
 def _unquoted(cell: str) -> str:
@@ -153,6 +156,7 @@ def _unquoted(cell: str) -> str:
 def _look_alike_notes(labels: Labels, kind: str) -> list[str]:
     seen: dict[str, str] = {}
     for label in labels:
-        if (other := seen.setdefault(label.casefold().lstrip("0"), label)) != label:
+        look = unicodedata.normalize("NFKC", label).casefold().lstrip("0").removesuffix(".")
+        if (other := seen.setdefault(look, label)) != label:
             return [f"{shown(other)} and {shown(label)} look alike, but are different {kind}."]
     return []

@@ -4,6 +4,7 @@ Written text is read both ways, with a decimal point and with a decimal comma, u
 out. If both readings survive and they differ, as with 1.234, no guess may multiply a value by a thousand.
 """
 
+import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
@@ -105,7 +106,7 @@ class NumberColumn:
     def _choose_mark(self, marks_elsewhere: Set[str]) -> str:
         if not self._readings:
             first, last = self._misfits[0], self._misfits[-1]
-            if first == last or not any(mark in last.text for mark in ".,"):
+            if first == last or not re.fullmatch(r"[+-]?[0-9.,]+", last.text):
                 raise self._error(last, "is not a number")
             raise self._error(last, f"is not a number written like {shown(first.text)} in row {first.row}")
         if len(self._readings) == 1 or not self._ambiguous:

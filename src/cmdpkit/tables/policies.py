@@ -15,18 +15,16 @@ def read_policy(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> P
     contents = read_table(source, POLICY, {}, max_bytes)
     contents.require("state")
     contents.require("action")
-    if "probability" not in contents.numbers:
-        contents.numbers["probability"] = np.ones(len(contents))
+    if is_certain := "probability" not in contents.names:
         contents.notes.append("There is no probability column, so each row's action is taken with certainty.")
     states, (state,) = used_labels(contents.labels["states"], contents.codes["state"])
     actions, (action,) = used_labels(contents.labels["actions"], contents.codes["action"])
-    contents.names.setdefault("probability", "probability")
     return Policy.from_rows(
         states=states,
         actions=actions,
         state=state,
         action=action,
-        probability=contents.probability(),
+        probability=np.ones(len(contents)) if is_certain else contents.probability(),
         step=contents.time_steps(),
         notes=tuple(contents.notes),
     )

@@ -65,7 +65,9 @@ def checked_mapping(columns: object) -> ColumnMapping:
             'columns must map our names to those in the file, as in {"action": "decision"}', field="columns"
         )
     for ours in columns:
-        if ours not in USUAL_NAMES and (alike := get_close_matches(ours.lower(), USUAL_NAMES, 1, 0.85)):
+        if ours not in (*USUAL_NAMES, columns[ours]) and (
+            alike := get_close_matches(ours.lower(), USUAL_NAMES, 1, 0.85)
+        ):
             raise InputError(f"columns has the key {ours!r}: did you mean {alike[0]!r}?", field="columns")
     return columns
 

@@ -13,8 +13,8 @@ from typing import Any, Protocol
 from cmdpkit import limits
 from cmdpkit.errors import InputError
 from cmdpkit.tables.formats import archives
-from cmdpkit.tables.formats.columnar import read_frame, read_parquet
 from cmdpkit.tables.formats.delimited import read_delimited
+from cmdpkit.tables.formats.frames import read_frame
 from cmdpkit.tables.formats.records import read_json_array, read_json_lines, read_records
 from cmdpkit.tables.roles import ColumnMapping
 from cmdpkit.tables.table import Table
@@ -36,7 +36,7 @@ _JSON_START = rb"(?:\xef\xbb\xbf)?\s*"
 @contextmanager
 def open_table(source: Source, mapping: ColumnMapping, max_bytes: int) -> Iterator[Table]:
     if isinstance(source, str | os.PathLike):
-        with TemporaryDirectory(prefix="cmdpkit-") as scratch:
+        with TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True) as scratch:
             yield _tidy(_read_file(_existing_file(Path(source)), mapping, Path(scratch), max_bytes))
     elif isinstance(source, list | tuple):
         yield _tidy(read_records(source))
@@ -74,6 +74,8 @@ def _read_file(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int
 
         return read_minari(path, max_bytes)
     if head.startswith(b"PAR1\x15"):
+        from cmdpkit.tables.formats.parquet import read_parquet
+
         return read_parquet(path, max_bytes)
     if re.match(_JSON_START + rb"\{", head):
         return read_json_lines(path)

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from cmdpkit.arrays import Codes, Flags
-from cmdpkit.errors import InputError
+from cmdpkit.errors import InputError, LimitError
+from cmdpkit.labels import to_label
 
 BATCH_CELLS = 500_000
 
@@ -36,6 +37,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
+def check_unpacked(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise LimitError(f"the file is past the limit of {max_bytes:,} bytes after decompression")
+
+
 def row_numbers(first: int, count: int) -> Codes:
     return np.arange(first, first + count, dtype=np.int32)
 
@@ -54,7 +60,11 @@ def text_cells(values: Iterable[object]) -> pa.Array:
 
 
 def _as_text(value: object) -> str:
-    return "" if value is None or (isinstance(value, float) and value != value) else str(value)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float | np.generic):
+        return str(value) if value == value else ""
+    return "" if value is None else to_label(value)
 
 
 def distinct_cells(column: pa.Array) -> tuple[pa.Array, Codes]:

@@ -1,5 +1,6 @@
 """Unpacking gzip, zip and tar, within a limit. No name inside an archive is ever used as a path."""
 
+import errno
 import gzip
 import lzma
 import tarfile
@@ -13,12 +14,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cmdpkit import limits
-from cmdpkit.errors import InputError, LimitError
+from cmdpkit.errors import InputError
 from cmdpkit.labels import preview
+from cmdpkit.tables.table import check_unpacked
 
 MINARI_FILE = "main_data.hdf5"
 MAX_MEMBERS = 10_000
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 # Raised for a password, an unknown method of compression, and a name or an offset that makes no sense.
 _UNREADABLE = (RuntimeError, UnicodeDecodeError, OverflowError)
 
@@ -47,8 +49,7 @@ def unpack_zip(path: Path, target: Path, max_bytes: int) -> None:
 
 def zip_holds_workbook(path: Path, max_bytes: int) -> bool:
     with _refusing_damage("zip or xlsx"), zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        limits.check_limit("bytes after decompression", size, max_bytes)
+        check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
         return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
 
 
@@ -68,8 +69,7 @@ def _the_table(names: Sequence[str]) -> int:
 def _copy(stream: IO[bytes] | BufferedIOBase, target: Path, max_bytes: int) -> None:
     with target.open("wb") as file:
         while block := stream.read(2**20):
-            if file.tell() + len(block) > max_bytes:
-                raise LimitError(f"the file is past the limit of {max_bytes:,} bytes after decompression")
+            check_unpacked(file.tell() + len(block), max_bytes)
             file.write(block)
 
 
@@ -78,4 +78,6 @@ def _refusing_damage(kind: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE + _UNREADABLE as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # such as a full disk, which is no fault of the file
         raise InputError(f"the {kind} file is damaged or cut short: {str(error)[:200]}") from None

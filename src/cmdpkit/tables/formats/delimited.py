@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from cmdpkit import limits
+from cmdpkit.arrays import Flags
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.formats.header import NOT_UTF8, Header, filled, find_header
 from cmdpkit.tables.roles import ColumnMapping
-from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, row_numbers, shown, to_numpy
+from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, matches, row_numbers, shown, to_numpy
 
 BLOCK_BYTES = 2 * 2**20
 # Work is done once for each column of a block, so a wide table needs larger ones.
@@ -109,10 +110,9 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[Batch]:
         for block in reader:
             rows = row_numbers(first, len(block))
             first += len(block)
-            if ragged.skipped:
-                rows += np.searchsorted(ragged.skipped - np.arange(len(ragged.skipped)), rows, "right")
-            batch = Batch(block.columns, rows)
-            _check_split(batch, header)
+            if len(skipped := np.array(ragged.skipped)):
+                rows += np.searchsorted(skipped - np.arange(len(skipped)), rows, "right")
+            _check_split(Batch(block.columns, rows), header)
             yield Batch(block.columns[: len(header.names)], rows)
     except (pa.ArrowInvalid, UnicodeDecodeError) as error:
         if "straddl" in str(error):
@@ -128,15 +128,12 @@ def _ends_at_header(path: Path, header: Header) -> bool:
 
 def _check_split(batch: Batch, header: Header) -> None:
     """Refuse the two ways in which rows can be split wrongly and still have the right number of cells."""
-    # A stray quote runs on to the next one, and takes the rows between them into its cell.
-    others = f"[^\\r\\n{header.delimiter}]*"
-    swallowed_row = f"[\\r\\n](?:{others}[{header.delimiter}]){{{min(len(header.names) - 1, 100)}}}"
     for at, column in enumerate(batch.columns):
         texts, codes = distinct_cells(column)
         if at >= len(header.names):
             wrong, problem = ~is_blank(texts), "has more cells than the header"
         elif _has_line_break(texts):
-            wrong = to_numpy(pc.match_substring_regex(texts, swallowed_row))
+            wrong = _holds_rows(texts, header.delimiter, len(batch.columns))
             problem = "opens a quote that runs on over the rows below it. Close or remove the quote"
         else:
             continue
@@ -148,3 +145,18 @@ def _check_split(batch: Batch, header: Header) -> None:
 def _has_line_break(texts: pa.Array) -> bool:
     characters = bytes(texts.buffers()[2] or b"")
     return b"\n" in characters or b"\r" in characters
+
+
+def _holds_rows(texts: pa.Array, delimiter: str, width: int) -> Flags:
+    """A stray quote runs on to the next one, and takes whole rows into its cell.
+
+    Unlike a comment of several lines, such a cell has just the delimiters of those rows, and their numbers.
+    """
+    delimiters = to_numpy(pc.count_substring(texts, delimiter))
+    edge = f"[\r\n{delimiter}]"
+    return (
+        (delimiters > 0)
+        & (delimiters % max(width - 1, 1) == 0)
+        & matches(texts, r"(?s).*[\r\n].*")
+        & matches(texts, f"(?s).*{edge} *[-+]?[0-9][-+0-9.,e]* *(?:{edge}.*)?")
+    )

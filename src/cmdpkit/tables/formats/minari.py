@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import Batch, Table, row_numbers, text_cells, to_arrow
+from cmdpkit.tables.table import Batch, Table, check_unpacked, row_numbers, text_cells, to_arrow
 
 BATCH_EPISODES = 1_000
 # A longer vector of whole numbers is an image, not a label.
@@ -129,7 +129,7 @@ class _Reader:
         # Each value becomes eight bytes, and a compressed chunk is unpacked whole.
         self.size += 8 * dataset.size
         chunk = 8 * np.prod(dataset.chunks or 0, dtype=float)
-        limits.check_limit("bytes after decompression", max(self.size, int(chunk)), self.max_bytes)
+        check_unpacked(max(self.size, int(chunk)), self.max_bytes)
         limits.check_limit("rows", len(dataset), limits.MAX_ROWS)
         return dataset[()]
 

@@ -1,0 +1,62 @@
+"""Parquet, whose encodings can expand a small file without bound, so it is measured before it is read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from cmdpkit import limits
+from cmdpkit.errors import InputError
+from cmdpkit.tables.formats.frames import as_cells
+from cmdpkit.tables.table import BATCH_CELLS, Batch, Table, check_unpacked, row_numbers
+
+BYTES_PER_NUMBER = 8
+# Arrow cannot read these as a dictionary.
+_DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+def read_parquet(path: Path, max_bytes: int) -> Table:
+    with _refusing_damage():
+        metadata = parquet.ParquetFile(pa.OSFile(str(path))).metadata
+        limits.check_limit("columns", metadata.num_columns, limits.MAX_COLUMNS)
+        limits.check_limit("rows", metadata.num_rows, limits.MAX_ROWS)
+        check_unpacked(metadata.num_rows * metadata.num_columns * BYTES_PER_NUMBER, max_bytes)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+        check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks), max_bytes)
+        schema = metadata.schema.to_arrow_schema()
+        # One cell of a list or a structure can be of any size.
+        names = [column.name for column in schema if not pa.types.is_nested(column.type)]
+        # A dictionary holds a long text once however many rows share it. Small batches bound the rest.
+        deltas = [chunk for chunk in chunks if _DELTA_ENCODINGS.intersection(chunk.encodings)]
+        delta_names = {chunk.path_in_schema for chunk in deltas}
+        widest_row = len(delta_names) * max((chunk.total_uncompressed_size for chunk in deltas), default=0)
+        widest_row += sum(max(column.length, 0) for column in metadata.schema)
+        as_dictionary = [name for name in names if name not in delta_names]
+        file = parquet.ParquetFile(pa.OSFile(str(path)), read_dictionary=as_dictionary, pre_buffer=False)
+    if len(set(names)) < len(names):
+        raise InputError("two columns of the Parquet file have the same name: rename one")
+    batch_rows = max(1, min(BATCH_CELLS // max(len(names), 1), max_bytes // max(widest_row, 1)))
+    notes = [f"Column {name!r} holds lists, and was ignored." for name in schema.names if name not in names]
+    return Table(names, _batches(file, names, batch_rows, max_bytes), notes=notes)
+
+
+def _batches(file: parquet.ParquetFile, names: list[str], batch_rows: int, max_bytes: int) -> Iterator[Batch]:
+    size, first = 0, 1
+    with _refusing_damage():
+        for block in file.iter_batches(batch_rows, columns=names, use_threads=False):
+            block.validate(full=True)
+            size += sum(getattr(column, "indices", column).nbytes for column in block.columns)
+            check_unpacked(size, max_bytes)
+            yield Batch([as_cells(block.column(name)) for name in names], row_numbers(first, len(block)))
+            first += len(block)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError) as error:
+        raise InputError(f"the Parquet file is damaged or cut short: {str(error)[:200]}") from None

@@ -1,0 +1,65 @@
+"""Files in each format, written by other libraries than the ones that read them where there is a choice."""
+
+import io
+import tarfile
+import zipfile
+
+import h5py
+import numpy as np
+import openpyxl
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(files):
+    """A path in place of bytes makes a symbolic link."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, bytes):
+                member.size = len(content)
+            else:
+                member.type, member.linkname = tarfile.SYMTYPE, str(content)
+            archive.addfile(member, io.BytesIO(content) if member.size else None)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    """Each sheet is a list of rows, or cells by their address."""
+    book = openpyxl.Workbook()
+    for name, cells in sheets.items():
+        sheet = book.create_sheet(name)
+        for each in cells:
+            if isinstance(cells, dict):
+                sheet[each] = cells[each]
+            else:
+                sheet.append(each)
+    buffer = io.BytesIO()
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def write_minari(path, **changed):
+    """Two episodes of two steps: episode 2 ends, and episode 10 is cut off."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for number, ends in ((2, True), (10, False)):
+            arrays = {
+                "observations": [0, 4, 9],
+                "actions": [1, 2],
+                "rewards": np.array([0.1, 1], np.float32),
+                "terminations": [False, ends],
+                "truncations": [False, not ends],
+                "infos": {"cost": [0, 5, 7], "mask": np.ones((3, 4))},
+            } | changed
+            for name, values in arrays.items():
+                for key, part in values.items() if isinstance(values, dict) else [("", values)]:
+                    file[f"episode_{number}/{name}/{key}".rstrip("/")] = part
+    return path
