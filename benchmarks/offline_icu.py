@@ -6,40 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.measure import print_table
-from benchmarks.offline_problems import dense_policy, dense_problem, is_unsafe
+from benchmarks.offline_problems import is_unsafe
 from cmdpkit.algorithms import prepare
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
 from cmdpkit.sampling import sample_log
-
-TERMINAL = [713, 714, 715]
-DOSE_LEVELS = 5
-
-
-def icu(dose: float = 1.0) -> tuple[Problem, Problem, Policy]:
-    """The problem, the same with every action allowed, and the clinicians' policy, which needs that."""
-    from icu_sepsis.envs.sepsis import ICUSepsisEnv
-
-    environment = ICUSepsisEnv()
-    dynamics = environment.dynamics
-    spec = {
-        "criterion": {"type": "total"},
-        "initial": dict(enumerate(dynamics["d_0"].tolist())),
-        "terminal": TERMINAL,
-        "maximize": "survived",
-        "constraints": [{"signal": "vaso", "at_most": dose}],
-        "ranges": {"survived": (0, 1), "vaso": (0, DOSE_LEVELS - 1)},
-    }
-    transition = dynamics["tx_mat"]
-    signals = {"survived": dynamics["r_mat"], "vaso": np.arange(transition.shape[1])[:, None] % DOSE_LEVELS}
-    allowed = {"allowed": dict(enumerate(dynamics["admissible_actions"]))}
-    ward = dense_problem(spec, transition, **signals)
-    problem = dense_problem(spec | allowed, transition, **signals)
-    return problem, ward, dense_policy(ward, environment.expert_policy)
+from examples.icu_sepsis_dose import icu_sepsis
 
 
 def study(seeds: int) -> Iterator[dict[str, object]]:
-    problem, ward, clinicians = icu()
+    problem, ward, clinicians = icu_sepsis()
     for stays, runs in ((17_000, 4 * seeds), (170_000, seeds)):
         logs = (sample_log(ward, clinicians, episodes=stays, seed=seed) for seed in range(runs))
         results = [prepare("adaptive-dpdl", problem, log=log).run().result for log in logs]

@@ -36,7 +36,9 @@ class Counts:
     signals: Floats
     """(O, J) The mean on each outcome."""
     noise: Floats
-    """(K, J) The variance that is left once the outcome is known."""
+    """(O, J) The variance on each outcome."""
+    noise_skew: Floats
+    """(O, J) The third central moment on each outcome."""
     initial: Floats
     """(S,)"""
     starts: float
@@ -89,7 +91,7 @@ class Counts:
         outcome = sides.of(self.signals) + self.discount * self.at_next_state(to_go)
         mean = self.averaging @ outcome
         deviation = outcome - mean[self.pair]
-        return mean, self.averaging @ deviation**2 + self.noise[:, sides.signal], deviation
+        return mean, self.averaging @ (deviation**2 + self.noise[:, sides.signal]), deviation
 
     def at_next_state(self, values: Floats) -> Floats:
         """(S, I) to (O, I), with 0 where the episode ends."""
@@ -105,7 +107,8 @@ class Counts:
             next_state=self.next_state[kept],
             probability=self.probability[kept],
             signals=self.signals[kept],
-            noise=self.noise * ~pairs[:, None],
+            noise=self.noise[kept],
+            noise_skew=self.noise_skew[kept],
         )
 
     def grown(self, factor: float) -> Self:
@@ -151,12 +154,14 @@ class Tally:
         pair, next_state = np.divmod(keys[seen], len(self.log.states) + 1)
         pairs, names = len(self.pair_state), self.instance.spec.signals
         rows = np.bincount(pair, times, pairs).astype(np.float64)
-        signals, noise = np.empty((len(times), len(names))), np.empty((pairs, len(names)))
+        signals, noise, noise_skew = np.empty((3, len(times), len(names)))
         for column, name in enumerate(names):
             values = self.log.signals[name][counted]
             signals[:, column] = np.bincount(outcome, values, len(times)) / times
-            squares = np.bincount(outcome, (values - signals[outcome, column]) ** 2, len(times))
-            noise[:, column] = np.bincount(pair, squares, pairs) / np.maximum(rows, 1)
+            values -= signals[outcome, column]
+            squares = values**2
+            noise[:, column] = np.bincount(outcome, squares, len(times)) / times
+            noise_skew[:, column] = np.bincount(outcome, squares * values, len(times)) / times
         initial, starts = self._initial(part)
         return Counts(
             discount=self.instance.spec.discount,
@@ -167,6 +172,7 @@ class Tally:
             probability=times / rows[pair],
             signals=signals,
             noise=noise,
+            noise_skew=noise_skew,
             initial=initial,
             starts=starts,
         )

@@ -118,7 +118,9 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
     causes = []
     if np.isfinite(cost):
         worst = f"could be {budget.sign * bound:.4g}" if np.isfinite(bound) else "has no bound"
-        causes.append(f"Its {budget.signal} is estimated at {budget.sign * cost + 0:.4g}, and {worst}.")
+        causes.append(
+            f"Its {budget.signal} is estimated at {round(budget.sign * cost, 12) + 0:.4g}, and {worst}."
+        )
     if sides.limit[at] <= 0 == sides.best[at]:
         causes.append(
             "No log can certify a budget that leaves no room, since a rare cost may always be unseen."

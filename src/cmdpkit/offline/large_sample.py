@@ -8,8 +8,15 @@ An outcome that was never seen can still have the probability log(1/δ)/n, which
 
     R = log(1/δ)·max w·(worst outcome − mean outcome).
 
-The bound is J + R/2 + √(R²/4 + (zσ/(1 − c))²). The feedback c corrects for errors that raise the occupancy
-of the very pairs that they are in, as when the way out of a costly state was seen only a few times.
+The bound is
+
+    J + ((zσ/(1 − c))ᵖ + Rᵖ)^(1/p) + (2z² + 1)/6 · κ₃/σ².
+
+The last term is Edgeworth's correction for a studentised mean with the third cumulant κ₃. The feedback c
+corrects for errors that raise the occupancy of the very pairs that they are in, as when the way out of a
+costly state was seen only a few times. R is all of the margin when σ is 0, and fades as σ grows. The power p
+is 4, or 3 at a very high confidence: the tests work out that the bound then holds for a normal error plus a
+rare outcome of any rate.
 """
 
 from dataclasses import dataclass
@@ -23,6 +30,11 @@ from cmdpkit.arrays import Flags, Floats
 from cmdpkit.offline.counts import Counts
 from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.sides import Sides
+
+# The normal quantile is taken at this share of δ. The rest is left for what the approximation misses.
+NORMAL_SHARE = 0.6
+# In `pair_errors`, the log's typical variance counts as this many of a pair's rows.
+PRIOR_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +77,14 @@ class Spread:
         at_start = counts.initial @ (self.to_go - self.value) ** 2 / max(counts.starts - 1, 1)
         return np.sqrt(self.by_pair.sum(axis=0) + at_start)
 
+    @cached_property
+    def pair_errors(self) -> Floats:
+        """(K, I) A guess at the standard error of each pair's cost-to-go. It serves learning, not the bound."""
+        rows = self.estimate.counts.rows[:, None]
+        total = rows * self.variance
+        typical = total.sum(axis=0) / max(rows.sum(), 1)
+        return np.sqrt((total + PRIOR_ROWS * typical) / (rows + PRIOR_ROWS) / np.maximum(rows, 1))
+
     def jumps(self, ceiling: Floats, counts: Counts) -> Floats:
         """(K, I) What one more row among `counts` would add to J, with the worst cost and this cost-to-go."""
         weight = self.estimate.weight * self.estimate.counts.rows / np.maximum(counts.rows, 1)
@@ -78,14 +98,20 @@ class Spread:
 
     def margin(self, jump: Floats, delta: float) -> Floats:
         """(I,) The bound less J."""
-        z, half_unseen = -ndtri(delta), log(1 / delta) * jump / 2
-        damping = 1 - z * self._feedback
-        normal = np.divide(z * self.error, damping, out=np.full(len(jump), np.inf), where=damping > 0)
-        return half_unseen + np.hypot(half_unseen, normal)
+        return margin(self.error, jump, self._skew, self._feedback, delta)
 
     @cached_property
     def _returns(self) -> tuple[Floats, Floats, Floats]:
         return self.estimate.counts.returns(self.sides, self.to_go)
+
+    @cached_property
+    def _skew(self) -> Floats:
+        """(I,) J's third cumulant over σ², where it is positive."""
+        estimate, counts, deviation = self.estimate, self.estimate.counts, self._returns[2]
+        noise, noise_skew = counts.noise[:, self.sides.signal], self.sides.of(counts.noise_skew)
+        by_pair = counts.averaging @ (deviation * (deviation**2 + 3 * noise) + noise_skew)
+        at_start = counts.initial @ (self.to_go - self.value) ** 3 / max(counts.starts, 1) ** 2
+        return _positive_ratio((estimate.weight**2 * estimate.occupancy) @ by_pair + at_start, self.error**2)
 
     @cached_property
     def _feedback(self) -> Floats:
@@ -98,8 +124,19 @@ class Spread:
         )
         covariance = counts.averaging @ (deviation * counts.at_next_state(rise.T))
         second_order = counts.discount * (estimate.weight * estimate.occupancy) @ covariance
-        cubed = self.error**3
-        return np.divide(second_order, cubed, out=np.zeros(len(cubed)), where=cubed > 0).clip(min=0)
+        return _positive_ratio(second_order, self.error**3)
+
+
+def margin(error: Floats, jump: Floats, skew: Floats, feedback: Floats, delta: float) -> Floats:
+    """The bound less J, from σ, the largest jump, κ₃/σ² and c."""
+    z, power = -ndtri(NORMAL_SHARE * delta), 4 if delta >= 0.001 else 3
+    damping = 1 - z * feedback
+    normal = np.divide(z * error, damping, out=np.full(damping.shape, np.inf), where=damping > 0)
+    return (normal**power + (log(1 / delta) * jump) ** power) ** (1 / power) + (2 * z**2 + 1) / 6 * skew
+
+
+def _positive_ratio(above: Floats, below: Floats) -> Floats:
+    return np.divide(above, below, out=np.zeros(len(below)), where=below > 0).clip(min=0)
 
 
 def large_sample_bound(spread: Spread, whole: Counts | None, known: Flags, delta: float) -> Floats:

@@ -20,7 +20,7 @@ from cmdpkit.offline.split import HELD_OUT_SHARE
 from cmdpkit.offline.verify import Theorem
 
 # With no certificate to earn, a policy stays this many standard errors inside each budget.
-CAUTION = 2.5
+CAUTION = 2.25
 # The theorems hold for an ε of up to this share of the horizon.
 LARGEST_EPSILON = 1 / 50
 
@@ -60,7 +60,9 @@ class Learner:
 
         def forecast(estimate: Estimate) -> Floats:
             spread = Spread(estimate, sides, estimate.typical(sides))
-            return spread.value + CAUTION * spread.error + optimism
+            # A policy that keeps to pairs whose few rows were all alike has an error of 0, but is not sure.
+            error = np.maximum(spread.error, np.sqrt(estimate.occupancy**2 @ spread.pair_errors**2))
+            return spread.value + CAUTION * error + optimism
 
         return self._search(rows, forecast, 0.0)
 

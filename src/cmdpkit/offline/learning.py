@@ -18,7 +18,7 @@ from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.fallback import fall_back
 from cmdpkit.offline.judgement import judge
 from cmdpkit.offline.learner import Learner
-from cmdpkit.offline.options import LearningOptions
+from cmdpkit.offline.options import MAX_PSI, LearningOptions
 from cmdpkit.offline.report import report_fallback, report_judgement
 from cmdpkit.offline.rounds import Rounds, Verifier
 from cmdpkit.offline.selection import last_certified, path
@@ -55,7 +55,7 @@ def learn(
     search = aim(learner, split.rounds)
     best, verified = rounds(search, Verifier(learner, split, search))
     if certifiable:
-        judgement = last_certified(path(aim(learner, learner.part), best), held_out)
+        judgement = last_certified(path(aim(learner, learner.part), best, fixed_psi or MAX_PSI), held_out)
     else:
         judgement = judge(held_out, best.outlook.policy)
 

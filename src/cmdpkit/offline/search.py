@@ -20,11 +20,9 @@ from cmdpkit.offline.large_sample import Spread
 from cmdpkit.offline.options import MAX_PSI
 
 # The standard errors that each pair's reward gives up.
-PESSIMISM = 1.0
+PESSIMISM = 1.5
 # The standard errors by which a pair that is chosen all the same is expected to have been lucky.
 LUCK = 0.5
-# A pair's variance is shrunk towards the typical one, which counts as this many rows.
-PRIOR_ROWS = 10
 # In shares of its margin from the budget: where a forecast needs no second solve, and where it still fits.
 ON_TARGET, NEAR_ENOUGH = 0.2, 0.4
 # λ weighs the costs' errors at most this many times as much as the reward's. It is huge when no policy fits.
@@ -149,11 +147,9 @@ class Search:
     def rank(self, candidate: Candidate, handicap: float = 0.0) -> tuple[bool, float]:
         """Among candidates that fit the budgets the best pays most, and among others it comes nearest."""
         outlook = candidate.outlook
-        return outlook.fits, outlook.merit + handicap if outlook.fits else -self.overshoot(outlook)
-
-    def overshoot(self, outlook: Outlook) -> float:
-        """How far the forecast is past the budget where that is furthest, in units of one step's cost."""
-        return float((outlook.excess / self.problem.goal.cost_units).max(initial=-np.inf))
+        if outlook.fits:
+            return True, outlook.merit + handicap
+        return False, -float((outlook.excess / self.problem.goal.cost_units).max())
 
     def _outlook(self, policy: Floats, solution: Solution | None) -> Outlook:
         evidence, goal = self.evidence, self.problem.goal
@@ -169,7 +165,7 @@ class Search:
         margin = margin.clip(min=0)
         excess = np.where(np.isfinite(forecast), costs.value + margin - goal.limits, np.inf)
 
-        reward_error, cost_error = _pair_errors(loss)[:, 0], _pair_errors(costs)
+        reward_error, cost_error = loss.pair_errors[:, 0], costs.pair_errors
         reward_risk, cost_risk = estimate.occupancy @ reward_error, estimate.occupancy @ cost_error
         most = MOST_COST_WEIGHT * reward_risk / np.where(cost_risk > 0, cost_risk, np.inf)
         weights = np.minimum(solution.multipliers if solution else 0, most)
@@ -186,11 +182,3 @@ class Search:
             penalty=PESSIMISM * np.sqrt(reward_error**2 + cost_error**2 @ weights**2),
             limits=goal.limits - (costs.value + margin - spent),
         )
-
-
-def _pair_errors(spread: Spread) -> Floats:
-    """(K, I) The standard error of each pair's cost-to-go."""
-    rows = spread.estimate.counts.rows[:, None]
-    total = rows * spread.variance
-    typical = total.sum(axis=0) / max(rows.sum(), 1)
-    return np.sqrt((total + PRIOR_ROWS * typical) / (rows + PRIOR_ROWS) / np.maximum(rows, 1))

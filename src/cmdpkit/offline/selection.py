@@ -14,26 +14,45 @@ from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.judgement import Judgement, judge
 from cmdpkit.offline.search import Candidate, Search
 
-# The path's corners: a share of ψ, how many margins to loosen the budgets by, and the tests that lead there.
-# It starts far inside the budgets and near the logged behaviour, and is dense where it is expected to stop.
-CORNERS = ((0.5, -3.0, 1), (1.0, -1.0, 4), (1.0, 0.0, 10), (1.0, 0.75, 8))
+# The path's corners, in margins by which the budgets are loosened, each with the tests that lead up to it.
+# It starts far inside the budgets, and is dense where it is expected to stop.
+START = -3.0
+CORNERS = ((-1.0, 4), (0.0, 10), (0.75, 8))
+# A start whose forecast is this many margins inside every budget is safe enough.
+SAFE_START = 2.0
 # Corners whose occupancies differ by less than this share are one.
 SAME_OCCUPANCY = 1e-4
 
 
-def path(search: Search, best: Candidate) -> Iterator[Floats]:
+def path(search: Search, best: Candidate, most_psi: float) -> Iterator[Floats]:
     """Policies from the safest to the boldest. A mixture of two occupancies is again an occupancy."""
-    corners = [
-        (search.solve(max(share * best.psi, 1), best.outlook, loosening), tests)
-        for share, loosening, tests in CORNERS
-    ]
-    corners = corners[np.argmin([search.overshoot(corner.outlook) for corner, _ in corners]) :]
+    corners = [(_start(search, best, most_psi), 1)]
+    corners += [(search.solve(best.psi, best.outlook, loosening), tests) for loosening, tests in CORNERS]
+    corners = corners[np.argmin([_risk(search, corner, best) for corner, _ in corners]) :]
     yield corners[0][0].outlook.policy
     for (start, _), (end, tests) in pairwise(corners):
         here, there = start.solution.occupancy, end.solution.occupancy
         if np.abs(there - here).sum() > SAME_OCCUPANCY * here.sum():
             for share in np.arange(1, tests + 1) / tests:
                 yield search.problem.policy_of((1 - share) * here + share * there)
+
+
+def _start(search: Search, best: Candidate, most_psi: float) -> Candidate:
+    """If it fails, nothing is certified. A smaller ψ leans less on thin data, but may leave it no room."""
+    tried = []
+    for psi in np.unique(np.clip(best.psi * np.array([0.5, 1, 2]), 1, most_psi)).tolist():
+        tried.append(search.solve(psi, best.outlook, START))
+        if _risk(search, tried[-1], best) <= -SAFE_START:
+            break
+    return min(tried, key=lambda candidate: _risk(search, candidate, best))
+
+
+def _risk(search: Search, candidate: Candidate, best: Candidate) -> float:
+    """How many of the best round's margins the forecast is past a budget, where that is most."""
+    margin = best.outlook.margin
+    return float(
+        (candidate.outlook.excess / np.where(margin > 0, margin, search.problem.goal.cost_units)).max()
+    )
 
 
 def last_certified(policies: Iterable[Floats], evidence: Evidence) -> Judgement:
