@@ -43,7 +43,7 @@ def test_the_optimum_and_its_prices_match_a_plain_linear_programme(method, kind,
     assert solution.converged
     assert solution.objective == pytest.approx(-expected.fun, **CLOSE)
     assert solution.multipliers == pytest.approx(-expected.ineqlin.marginals[:-1], abs=0.02)
-    assert solution.leak < 2e-4
+    assert solution.leak < 1e-3
     assert (solution.spent <= goal.limits * (1 + 3e-4)).all()
     assert (solution.occupancy >= 0).all() and (solution.occupancy <= flow.caps(psi)).all()
 

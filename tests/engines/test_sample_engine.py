@@ -5,8 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 from cmdpkit.offline.counts_engine.engine import CountsEngine
-from cmdpkit.offline.sample_engine import occupancy
-from cmdpkit.offline.sample_engine.descent import Samples, Steps
+from cmdpkit.offline.sample_engine import descent
 from cmdpkit.offline.sample_engine.engine import (
     SampleEngine,
     build_deviation_set,
@@ -14,6 +13,7 @@ from cmdpkit.offline.sample_engine.engine import (
     theorem_start,
     theorem_steps,
 )
+from cmdpkit.offline.sample_engine.inputs import Samples, Steps
 from cmdpkit.offline.sample_engine.rows import Stream
 from cmdpkit.offline.sample_engine.run import Run
 from tests.engines import literal
@@ -77,10 +77,10 @@ def test_the_projection_matches_a_general_solver():
             tol=1e-14,
         ).x
 
-        pairs, totals = occupancy.hold(x, reference, caps, *limits)
-        if not occupancy.move_if_inside(pairs[0], totals, x[0], proposed[0]):
-            occupancy.project(pairs, pairs[0], totals, x[0], proposed[0])
-        occupancy.settle(pairs, totals, False)
+        pairs, totals = descent.hold(x, reference, caps, *limits)
+        if not descent.move_if_inside(pairs[0], totals, x[0], proposed[0]):
+            descent.project(pairs, pairs[0], totals, x[0], proposed[0])
+        descent.settle(pairs, totals, False)
         np.testing.assert_allclose(pairs["stored"], expected, atol=1e-5)
         seen.add((*np.isclose(weights @ expected, limits), np.isclose(expected[0], caps[0])))
     assert len(seen) == 8, "each constraint must have been both slack and tight, with each other"

@@ -30,8 +30,7 @@ class CountsEngine:
         states = int(flow.live.sum())
         occupancy[flow.usable], values[flow.live] = point.x, point.y[:states]
         # The optimum is concave in ψ, so the prices of the caps and of Σ x/μ̂ bound what doubling can add.
-        advantage = saddle.reward - saddle.matrix @ point.y
-        gain = point.x @ advantage.clip(min=0) + point.y[-1] * saddle.bounds[-1]
+        gain = point.x @ saddle.advantage(point.y).clip(min=0) + point.y[-1] * saddle.bounds[-1]
         return Solution.at(
             flow,
             goal,

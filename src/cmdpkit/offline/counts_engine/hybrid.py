@@ -15,14 +15,17 @@ from cmdpkit.offline.counts_engine.hybrid_steps import Metric, halpern_steps
 from cmdpkit.offline.counts_engine.saddle import Saddle, SaddlePoint
 from cmdpkit.offline.deviation import Watch
 
-# On the paper's scale, for each step. Far below a log's sampling error.
-TOLERANCE = 1e-4
+# Far below a log's sampling error. The first is a share of the flow, and the second is for each step on the
+# paper's scale. The leak sums many small errors that cancel, so it is allowed more.
+LEAK_TOLERANCE, TOLERANCE = 5e-4, 1e-4
 MAX_ITERATIONS = 20_000
 ITERATIONS_PER_CHECK = 48
 # Restart when the step has shrunk this much, or stalls after shrinking, or is this share of all the work.
 SHRUNK, STALLED, OVERDUE = 0.2, 0.8, 0.36
 # How far a restart moves the balance between the steps of x and y towards the one that it observed.
 BALANCE_GAIN = 0.3
+# A pair may pay soon if its advantage would, after this many times its last change, be this near to 0.
+LOOK_AHEAD, NEARLY = 2, 0.1
 # Lanczos approaches the norm from below, and a step that is too long diverges.
 NORM_TOLERANCE, NORM_MARGIN = 0.02, 1.05
 # Keeps the metric definite where no episode ends, a cost is constant, or a state only returns to itself.
@@ -49,7 +52,7 @@ class HybridGradient:
         point = Point(x.clip(0, saddle.caps), y.clip(saddle.lower, saddle.upper))
         iterations = refit_at = 0
         error = self._error(saddle, point)
-        while error > TOLERANCE and iterations < MAX_ITERATIONS:
+        while error > 1 and iterations < MAX_ITERATIONS:
             if iterations >= refit_at:
                 metric = fit_metric(saddle.matrix, self._states, self._weights(saddle, point))
                 refit_at = 2 * iterations + 100
@@ -60,7 +63,7 @@ class HybridGradient:
                 observed = np.sqrt(moved_y / moved_x)
                 self._balance *= float(np.clip((observed / self._balance) ** BALANCE_GAIN, 0.1, 10))
         self._point = point
-        return SaddlePoint(*point, iterations, converged=error <= TOLERANCE)
+        return SaddlePoint(*point, iterations, converged=error <= 1)
 
     def _until_restart(
         self, saddle: Saddle, metric: Metric, anchor: Point, earlier: int, watch: Watch
@@ -74,14 +77,17 @@ class HybridGradient:
             Metric(
                 metric.weights / balance, metric.diagonal / balance, metric.level / balance, metric.slopes
             ),
-            tuple(anchor),
-            tuple(iterate),
-            tuple(stepped),
+            (anchor.x, anchor.y),
+            (iterate.x, iterate.y),
+            (stepped.x, stepped.y),
         )
+
+        every_pair = moving = np.arange(len(anchor.x), dtype=np.uint32)
+        advantage = saddle.advantage(anchor.y)
 
         def measured_step(done: int) -> float:
             before = iterate.copy()
-            halpern_steps(*arguments, done, 1)
+            halpern_steps(*arguments, every_pair, done, 1)
             in_x, in_y = _squared_distances(metric, stepped, before)
             coupling = (stepped.x - before.x) @ (matrix @ (stepped.y - before.y))
             return np.sqrt(max(in_x * balance + in_y / balance - 2 * coupling, 0))
@@ -89,33 +95,37 @@ class HybridGradient:
         first = previous = measured_step(0)
         done = 1
         while True:
-            halpern_steps(*arguments, done, ITERATIONS_PER_CHECK - 1)
+            halpern_steps(*arguments, moving, done, ITERATIONS_PER_CHECK - 1)
             done += ITERATIONS_PER_CHECK
             length, error = measured_step(done - 1), self._error(saddle, stepped)
             watch(min((earlier + done) / MAX_ITERATIONS, 1), None)
             if (
-                error <= TOLERANCE
+                error <= 1
                 or length <= SHRUNK * first
                 or previous < length <= STALLED * first
                 or done >= min(OVERDUE * (earlier + done), MAX_ITERATIONS - earlier)
             ):
                 return stepped, error, earlier + done
-            previous = length
+            previous, before, advantage = length, advantage, saddle.advantage(stepped.y)
+            # Most pairs are at 0 and far from paying. They sit out the steps until the next check.
+            hopeful = advantage + LOOK_AHEAD * np.abs(advantage - before) > -NEARLY * np.abs(advantage).mean()
+            moving = every_pair[hopeful | (iterate.x != 0) | (anchor.x != 0)]
 
     def _weights(self, saddle: Saddle, point: Point) -> Floats:
         """Long steps for the pairs that carry flow, and short ones for those that rest firmly on a bound."""
-        firmness = np.abs(saddle.reward - saddle.matrix @ point.y)
+        firmness = np.abs(saddle.advantage(point.y))
         return (0.3 * self._logged + point.x) / (1 + 10 * firmness / (firmness.mean() or 1))
 
     def _error(self, saddle: Saddle, point: Point) -> float:
-        """The worst of: the rows' violation, its price, and the advantage that x leaves unused."""
-        (x, y), horizon = point, self._logged.sum()
+        """The worst of leak, overspending, their price, and advantage left unused, over its tolerance."""
+        x, y = point
         slack = saddle.bounds - x @ saddle.matrix
         slack[np.where(slack > 0, y <= saddle.lower, y >= saddle.upper)] = 0
-        violation = np.abs(slack[: self._states]).sum() + np.abs(slack[self._states :]).max() / horizon
-        advantage = saddle.reward - saddle.matrix @ y
+        leak, overspent = np.abs(slack[: self._states]).sum(), np.abs(slack[self._states :]).max()
+        advantage = saddle.advantage(y)
         room = np.where(advantage > 0, np.minimum(saddle.caps - x, x + self._logged), -x)
-        return float(max(violation, abs(slack @ y) / horizon, room @ advantage / horizon))
+        per_step = max(overspent, abs(slack @ y), room @ advantage) / self._logged.sum()
+        return float(max(leak / LEAK_TOLERANCE, per_step / TOLERANCE))
 
 
 def fit_metric(matrix: csr_array, states: int, weights: Floats) -> Metric:

@@ -37,10 +37,14 @@ def halpern_steps(
     anchor: tuple[Floats, Floats],
     iterate: tuple[Floats, Floats],
     stepped: tuple[Floats, Floats],
+    moving: NDArray[np.uint32],
     done: int,
     count: int,
 ) -> None:
-    """Step, reflect, and pull towards the anchor, `count` times. `stepped` is left with the last step."""
+    """Step, reflect, and pull towards the anchor, `count` times. `stepped` is left with the last step.
+
+    A pair that is not among `moving` must be at 0, and stays there.
+    """
     first, column, entry = matrix
     reward, caps = primal
     bounds, lower, upper = dual
@@ -51,7 +55,7 @@ def halpern_steps(
         pull = 1 / (step + 2)
         for row in range(len(y)):
             gradient[row] = bounds[row]
-        for pair in range(len(x)):
+        for pair in moving:
             advantage = reward[pair]
             for at in range(first[pair], first[pair + 1]):
                 advantage -= entry[at] * y[column[at]]
@@ -104,4 +108,4 @@ def warm_up() -> None:
     index, empty = np.zeros(1, np.uint32), np.zeros(0)
     pair = (empty, empty)
     metric = Metric(empty, empty, 1.0, empty)
-    halpern_steps((index, index, empty), pair, (empty, empty, empty), metric, pair, pair, pair, 0, 0)
+    halpern_steps((index, index, empty), pair, (empty, empty, empty), metric, pair, pair, pair, index, 0, 0)

@@ -15,7 +15,7 @@ class Saddle:
     """max over 0 ≤ x ≤ caps, min over lower ≤ y ≤ upper, of reward·x + y·(bounds − x matrix).
 
     It is on the paper's scale. x covers the usable pairs. y is V on the live states, then λ, then the
-    multiplier of Σ x/μ̂. The limit on Σ x is left out, because the flow, or with no discount the caps, imply it.
+    multiplier of Σ x/μ̂. The limit on Σ x is left out: the flow implies it, or with no discount the caps do.
     """
 
     matrix: csr_array
@@ -24,6 +24,10 @@ class Saddle:
     bounds: Floats
     lower: Floats
     upper: Floats
+
+    def advantage(self, y: Floats) -> Floats:
+        """The gradient in x."""
+        return self.reward - self.matrix @ y
 
 
 @dataclass(frozen=True, eq=False, repr=False)

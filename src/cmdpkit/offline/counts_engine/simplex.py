@@ -50,7 +50,7 @@ class Simplex:
         if self._last is not None and self._last.matrix is matrix:
             highs.changeColsCost(len(cost), columns, cost)
             highs.changeColsBounds(len(cost), columns, lower, upper)
-            highs.changeRowsBounds(rows, each_row, saddle.bounds, saddle.bounds)
+            highs.changeRowsBounds(rows, each_row, saddle.bounds, saddle.bounds)  # type: ignore[attr-defined]
         else:
             basis = highs.getBasis()
             highs.clearModel()

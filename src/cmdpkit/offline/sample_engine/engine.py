@@ -7,7 +7,7 @@ import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.offline.deviation import Flow, Goal, Solution, Watch, unwatched
-from cmdpkit.offline.sample_engine.descent import Lagrangian, Steps
+from cmdpkit.offline.sample_engine.inputs import Lagrangian, Steps
 from cmdpkit.offline.sample_engine.rows import Rows, Stream
 from cmdpkit.offline.sample_engine.run import DeviationSet, Iterate, Run
 
@@ -147,7 +147,7 @@ def default_start(flow: Flow, lagrangian: Lagrangian) -> Iterate:
     earned = logged @ lagrangian.signals @ np.append(1, multipliers)
     ended = logged @ _ending(flow)[flow.usable]
     level = np.clip(earned / ended, -lagrangian.value_bound, lagrangian.value_bound) if ended > 0 else 0.0
-    return Iterate(values=level * flow.live, multipliers=multipliers, x=logged)
+    return Iterate(values=np.where(flow.live, level, 0.0), multipliers=multipliers, x=logged)
 
 
 def _ending(flow: Flow) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 
 from cmdpkit.arrays import Codes, Floats
 from cmdpkit.offline.deviation import Flow
-from cmdpkit.offline.sample_engine.descent import ENDED, Samples
+from cmdpkit.offline.sample_engine.descent import ENDED
+from cmdpkit.offline.sample_engine.inputs import Samples
 
 # A shorter log is repeated up to this length, to hold enough initial states and make batches worth a call.
 MIN_CYCLE = 1 << 19

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cmdpkit.arrays import Floats
-from cmdpkit.offline.sample_engine.descent import VALUE, Duals, Lagrangian, Samples, Steps, descend
-from cmdpkit.offline.sample_engine.occupancy import hold, settle
+from cmdpkit.offline.sample_engine.descent import VALUE, descend, hold, settle
+from cmdpkit.offline.sample_engine.inputs import Duals, Lagrangian, Samples, Steps
 
 
 class Iterate(NamedTuple):
