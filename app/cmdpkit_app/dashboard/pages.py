@@ -16,14 +16,14 @@ from cmdpkit.results.certificate import Verdict
 from cmdpkit_app.dashboard import plotly_js
 
 FOLDER = Path(__file__).parent
-# Each name is a template, and a folder of modules under static/.
+# Each name is a template, and a folder under static/.
 PAGES = {"/": "list", "/new": "start", "/compare": "compare", "/jobs/{job_id}": "job"}
 
 CONTENT_SECURITY_POLICY = "; ".join(
     (
         "default-src 'none'",
         "script-src 'self'",
-        f"style-src 'self' {plotly_js.EMPTY_STYLESHEET_HASH}",
+        f"style-src 'self' {plotly_js.EMPTY_STYLES}",
         # plotly.js draws a heat map as a data URL, and saves a chart's picture through a blob.
         "img-src 'self' data: blob:",
         "connect-src 'self'",
@@ -61,7 +61,9 @@ def mount(app: FastAPI) -> None:
 def _page(templates: Jinja2Templates, page: str) -> Callable[[Request], Awaitable[Response]]:
     static = FOLDER / "static"
     # Named up front, the modules arrive together and not one level of imports at a time.
-    modules = [f"{folder}/{file.name}" for folder in (page, "shared") for file in (static / folder).iterdir()]
+    modules = [
+        f"{folder}/{file.name}" for folder in (page, "shared") for file in (static / folder).glob("*.js")
+    ]
 
     async def show(request: Request) -> Response:
         context = {

@@ -10,8 +10,9 @@ from fastapi import Request
 from fastapi.responses import FileResponse
 
 PATH = "/static/plotly.min.js"
-# plotly.js adds an empty <style>, and fills it through the object model, which the policy leaves alone.
-EMPTY_STYLESHEET_HASH = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+# plotly.js adds empty style elements and attributes, and fills them through the object model, which the
+# policy leaves alone. This admits the empty string, and no other inline style.
+EMPTY_STYLES = "'unsafe-hashes' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cmdpkit.examples.grid import grid
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
 from cmdpkit.policy import Policy
@@ -48,15 +49,11 @@ def _ample_log() -> Inputs:
 
 
 def _short_log() -> Inputs:
-    return _named("Machine maintenance, short log", machine(), keep_model=False), _operators_log(6)
+    return _named("Machine maintenance, short log", machine(), keep_model=False), _operators_log(20)
 
 
 def _grid() -> Inputs:
-    return _named("Machine", machine()), None
-
-
-def _frontier() -> Inputs:
-    return _named("Machine maintenance, known model", machine()), None
+    return _named("Slippery grid", grid(10, hazard=1.6, fuel=9.5)), None
 
 
 def _online() -> Inputs:
@@ -80,15 +77,16 @@ EXAMPLES = {
     ),
     "plan": Example(
         title="Plan on a model",
-        description="With a known model the answer is exact, and comes with the price of each budget.",
+        description="Cross a slippery grid within budgets on hazards and fuel. The answer is exact, with "
+        "the price of each budget.",
         algorithm="plan",
         build=_grid,
     ),
     "frontier": Example(
         title="Choose a budget",
-        description="The machine's best profit at every downtime budget. Click a point for its policy.",
+        description="The grid's best crossing at every budget on hazards. Click a point for its policy.",
         algorithm="frontier",
-        build=_frontier,
+        build=_grid,
     ),
     "online": Example(
         title="Learn online",

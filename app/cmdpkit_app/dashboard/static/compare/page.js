@@ -28,7 +28,7 @@ async function update(entry) {
 function drawCurves() {
   const measure = byId("measure").value;
   const traces = entries.map(({ feed, name, series }) => feed.trace(measure, name, series));
-  const layout = { xaxis: { title: { text: "iteration" } }, showlegend: true, uirevision: measure };
+  const layout = { xaxis: { title: "iteration" }, showlegend: true, uirevision: measure };
   return draw(byId("curves-chart"), traces, layout);
 }
 
@@ -36,7 +36,12 @@ function drawCurves() {
 function showChart(section, select, names, paint) {
   const choices = [...new Set(names)];
   section.hidden = choices.length === 0;
-  if (choices.length !== select.length) offer(select, choices.map((name) => [name]), select.value || "objective");
+  if (choices.length !== select.length)
+    offer(
+      select,
+      choices.map((name) => [name]),
+      select.value || "objective",
+    );
   select.onchange = paint;
   if (choices.length) paint();
 }
@@ -45,14 +50,23 @@ async function refresh() {
   await Promise.all(entries.map(update));
   const states = String(entries.map(({ job }) => job.state));
   if (states !== shownStates) {
-    const cut = asked.length > MOST_JOBS && el("p.notice.unsure", `Only the first ${MOST_JOBS} of ${asked.length} jobs are shown.`);
+    const cut =
+      asked.length > MOST_JOBS &&
+      el("p.notice.unsure", `Only the first ${MOST_JOBS} of ${asked.length} jobs are shown.`);
     fill(byId("summary"), cut, summary(entries));
   }
   shownStates = states;
   const scored = entries.filter(({ job }) => job.policy_rows != null);
   const signals = scored.flatMap(({ job }) => job.result.certificate.constraints.map((each) => each.signal));
-  showChart(byId("trade-off"), byId("signal"), signals, () => drawTradeOff(byId("trade-off-chart"), scored, byId("signal").value));
-  showChart(byId("curves"), byId("measure"), entries.flatMap(({ feed }) => feed.measures), drawCurves);
+  showChart(byId("trade-off"), byId("signal"), signals, () =>
+    drawTradeOff(byId("trade-off-chart"), scored, byId("signal").value),
+  );
+  showChart(
+    byId("curves"),
+    byId("measure"),
+    entries.flatMap(({ feed }) => feed.measures),
+    drawCurves,
+  );
   return entries.every((entry) => entry.complete) ? null : PAUSE_MS;
 }
 
@@ -63,5 +77,13 @@ export async function start() {
     if (error.status !== 404) throw error;
   }
   const about = el("p", "A job in this link is missing, or none was named. Tick two or more in the list.");
-  fill(byId("summary"), el("div.card.empty", el("h2", "Nothing to compare"), about, el("a.button", { href: "/" }, "See all jobs")));
+  fill(
+    byId("summary"),
+    el(
+      "div.card.empty",
+      el("h2", "Nothing to compare"),
+      about,
+      el("a.button", { href: "/" }, "See all jobs"),
+    ),
+  );
 }

@@ -2,7 +2,16 @@
 
 import { seriesColour } from "../shared/charts.js";
 import { el, table } from "../shared/dom.js";
-import { against, constraint, duration, interval, MISSING, number, optionValue, percent } from "../shared/format.js";
+import {
+  against,
+  constraint,
+  duration,
+  interval,
+  MISSING,
+  number,
+  optionValue,
+  percent,
+} from "../shared/format.js";
 import { badge, finding, jobLink, jobName, sideOf, STATES, VERDICTS } from "../shared/jobs.js";
 
 const reportsOf = (job) => (job.policy_rows == null ? [] : job.result.certificate.constraints);
@@ -36,7 +45,14 @@ function rowsFor(jobs) {
     ["Problem", jobName],
     ["Verdict", (job) => badge(job.result ? finding(job) : STATES[job.state])],
     ["Objective", objective],
-    ...[...budgets].map((name) => [name, (job) => budgetCell(reportsOf(job).find((each) => constraint(each) === name), job)]),
+    ...[...budgets].map((name) => [
+      name,
+      (job) =>
+        budgetCell(
+          reportsOf(job).find((each) => constraint(each) === name),
+          job,
+        ),
+    ]),
     ["Basis", basis],
     ["Took", (job) => duration(job) ?? MISSING],
     ...differing.map((name) => [el("code", name), setting(name)]),
@@ -52,7 +68,11 @@ export function summary(entries) {
   const columns = [{ title: "Job", cell: ([title]) => title }, ...entries.map(column)];
   const mixed = new Set(jobs.map((job) => job.problem_id)).size > 1;
   return [
-    mixed && el("p.notice.plain", "These jobs have different problems. Check that their numbers mean the same thing."),
+    mixed &&
+      el(
+        "p.notice.plain",
+        "These jobs have different problems. Check that their numbers mean the same thing.",
+      ),
     el("section.card.side-by-side", { "aria-label": "Results" }, table(columns, rowsFor(jobs))),
   ];
 }

@@ -1,11 +1,12 @@
 // Each job's objective against one budgeted signal, with a whisker out to its bound.
 
-import { asText, budgetLine, draw, seriesColour } from "../shared/charts.js";
+import { budgetLine, draw, seriesColour } from "../shared/charts.js";
 import { finding, sideOf } from "../shared/jobs.js";
 
 const SYMBOLS = { certified: "circle", not_certified: "circle-open", violated: "x" };
 
-const reportsOn = (job, signal) => job.result.certificate.constraints.filter((each) => each.signal === signal);
+const reportsOn = (job, signal) =>
+  job.result.certificate.constraints.filter((each) => each.signal === signal);
 
 function trace({ job, name, series }, signal) {
   const reports = reportsOn(job, signal);
@@ -24,13 +25,19 @@ function trace({ job, name, series }, signal) {
 
 export function drawTradeOff(area, entries, signal) {
   const budgeted = entries.filter(({ job }) => reportsOn(job, signal).length > 0);
-  const limits = new Set(budgeted.flatMap(({ job }) => reportsOn(job, signal)).map((report) => sideOf(report).limit));
+  const limits = new Set(
+    budgeted.flatMap(({ job }) => reportsOn(job, signal)).map((report) => sideOf(report).limit),
+  );
   const objectives = new Set(budgeted.map(({ job }) => job.objective.signal));
-  return draw(area, budgeted.map((entry) => trace(entry, signal)), {
-    xaxis: { title: { text: `${asText(signal)}, with a whisker to its bound` } },
-    yaxis: { title: { text: asText([...objectives].join(", ")) } },
-    shapes: [...limits].map((limit, at) => ({ ...budgetLine("x", limit), showlegend: at === 0 })),
-    showlegend: true,
-    uirevision: signal,
-  });
+  return draw(
+    area,
+    budgeted.map((entry) => trace(entry, signal)),
+    {
+      xaxis: { title: `${signal}, with a whisker to any bound` },
+      yaxis: { title: [...objectives].join(", ") },
+      shapes: [...limits].map((limit) => budgetLine("x", limit)),
+      showlegend: true,
+      uirevision: signal,
+    },
+  );
 }

@@ -1,7 +1,7 @@
 // What to do next, and where the data is thin.
 
 import { bullets, card, el, table } from "../shared/dom.js";
-import { constraint, count, number, percent } from "../shared/format.js";
+import { count, loosely, number, percent } from "../shared/format.js";
 import { actionButton } from "../shared/forms.js";
 import { runJob } from "../shared/jobs.js";
 
@@ -10,11 +10,17 @@ const step = (title, text) => [el("strong", title), " ", text];
 function stepsOnLog({ advice, certificate }, problem) {
   const signals = new Set(certificate.constraints.map((each) => each.signal));
   const unranged = [...signals].filter((signal) => problem && !Object.hasOwn(problem.ranges ?? {}, signal));
-  const { estimated_rows_needed: rows, estimated_certifiable_budgets: budgets, thin_pairs: thin } = advice ?? {};
+  const {
+    estimated_rows_needed: rows,
+    estimated_certifiable_budgets: budgets,
+    thin_pairs: thin,
+  } = advice ?? {};
   return [
-    unranged.length > 0 && step("Declare a range", `for ${unranged.join(", ")}: the least and most that one step can give.`),
+    unranged.length > 0 &&
+      step("Declare a range", `for ${unranged.join(", ")}: the least and most that one step can give.`),
     rows && step("Collect more data.", `About ${count(rows, "row")} like these could be enough.`),
-    budgets?.length > 0 && step("Loosen the budgets.", `This log could certify about: ${budgets.map(constraint).join(", ")}.`),
+    budgets?.length > 0 &&
+      step("Loosen the budgets.", `This log could certify roughly: ${budgets.map(loosely).join(", ")}.`),
     thin?.length > 0 && step("Aim new data", "at the states and actions where it is thin, listed below."),
   ];
 }
@@ -25,7 +31,10 @@ export function adviceCard({ job: { result, verdict, id, dataset_id }, problem, 
     ? stepsOnLog(result, problem)
     : [step("Learn for more episodes,", "or use plan, which solves a known model exactly.")];
   // The form builds a new problem from the spec alone, which would lose a model and the actions that it allows.
-  const again = dataset && problem?.transitions === null && el("div", el("a.button", { href: `/new?job=${id}` }, "Change the question"));
+  const again =
+    dataset &&
+    problem?.transitions === null &&
+    el("div", el("a.button", { href: `/new?job=${id}` }, "Change the question"));
   return card(
     "What to do next",
     "These are estimates, and not promises.",
@@ -41,7 +50,7 @@ export function nearestBudgetsCard({ job }) {
   return card(
     "What to do next",
     "These are the nearest budgets that some policy can meet.",
-    bullets(constraints.map(constraint)),
+    bullets(constraints.map(loosely)),
     el("div", actionButton(".primary", "Plan with these budgets", plan)),
   );
 }
@@ -55,5 +64,9 @@ export function thinDataCard({ job: { result } }) {
     { title: "Rows", number: true, cell: (pair) => number(pair.rows) },
     { title: "Share of the uncertainty", number: true, cell: (pair) => percent(pair.share) },
   ];
-  return card("Where the data is thin", "More rows of these would tighten the bounds most.", table(columns, pairs));
+  return card(
+    "Where the data is thin",
+    "More rows of these would tighten the bounds most.",
+    table(columns, pairs),
+  );
 }

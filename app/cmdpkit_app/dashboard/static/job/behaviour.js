@@ -5,7 +5,10 @@ import { interval, MISSING, number, signed } from "../shared/format.js";
 
 function change({ logged, policy, difference_interval }) {
   if (logged == null || policy == null) return MISSING;
-  return [el("strong", signed(policy - logged)), difference_interval && el("div.hint", interval(difference_interval))];
+  return [
+    el("strong", signed(policy - logged)),
+    difference_interval && el("div.hint", interval(difference_interval)),
+  ];
 }
 
 export function behaviourCard({ job: { result } }) {

@@ -1,5 +1,6 @@
 // Each constraint's value and bound, drawn against its budget. Plain elements, so that they appear at once.
 
+import { roomAround } from "../shared/charts.js";
 import { card, el, firstFew } from "../shared/dom.js";
 import { against, constraint, exact, number } from "../shared/format.js";
 import { actionButton } from "../shared/forms.js";
@@ -8,16 +9,19 @@ import { badge, runJob, sideOf, VERDICTS } from "../shared/jobs.js";
 const SHOWN_AT_FIRST = 5;
 const WORST_FIRST = ["violated", "not_certified", "certified"];
 
-/** From a value to its share of the gauge's width, with room at both ends. */
-function scaleFor(values) {
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
-  return (value) => (high === low ? 50 : 10 + (80 * (value - low)) / (high - low));
+/** From a value to its percentage of the gauge's width. */
+function scaleFor(limit, values) {
+  const [low, high] = [Math.min, Math.max].map((extreme) => extreme(...roomAround(limit), ...values));
+  return (value) => 10 + (80 * (value - low)) / (high - low);
 }
 
 function gauge(report, marks) {
   const { limit, sign } = sideOf(report);
   const known = marks.filter((mark) => mark.value != null);
-  const at = scaleFor([limit, ...known.map((mark) => mark.value)]);
+  const at = scaleFor(
+    limit,
+    known.map((mark) => mark.value),
+  );
   const between = (...ends) => ({ left: `${Math.min(...ends)}%`, right: `${100 - Math.max(...ends)}%` });
   const edge = sign > 0 ? 100 : 0;
   const bounded = marks.some((mark) => mark.kind === "bound") && report.value != null;
@@ -25,7 +29,8 @@ function gauge(report, marks) {
     "div.gauge",
     { "aria-hidden": "true" },
     el("div.forbidden", { style: between(at(limit), edge) }),
-    bounded && el("div.span", { style: between(at(report.value), report.bound == null ? edge : at(report.bound)) }),
+    bounded &&
+      el("div.span", { style: between(at(report.value), report.bound == null ? edge : at(report.bound)) }),
     el("div.limit", { style: { left: `${at(limit)}%` } }, el("span", `budget ${exact(limit)}`)),
     known.toReversed().map(({ kind, value }) => el(`div.mark.${kind}`, { style: { left: `${at(value)}%` } })),
   );
@@ -47,16 +52,30 @@ function price(report, job) {
   const about = shadow_price
     ? `Loosening it improves ${job.result.objective.signal} by ${number(shadow_price)} a unit, at first.`
     : "Loosening it would gain nothing.";
-  const options = { signal, side: sideOf(report).sign > 0 ? "at_most" : "at_least", constraints: job.options.constraints };
+  const options = {
+    signal,
+    side: sideOf(report).sign > 0 ? "at_most" : "at_least",
+    constraints: job.options.constraints,
+  };
   const trace = () => runJob({ algorithm: "frontier", problem_id: job.problem_id, options });
-  return el("div.spread", el("p.hint", about), actionButton(".small", "Trace the frontier", trace));
+  return el(
+    "div.spread",
+    el("p.hint", about),
+    job.result.frontier?.signal !== signal && actionButton(".small", "Trace the frontier", trace),
+  );
 }
 
 function budget(report, job) {
   const marks = marksOf(report, job.result);
   const verdict = VERDICTS[report.verdict];
   const entry = ({ kind, label, value, absent }) =>
-    el("span", el(`span.mark.${kind}`), label, " ", el("strong", value == null ? absent : against(value, sideOf(report).limit)));
+    el(
+      "span",
+      el(`span.mark.${kind}`),
+      label,
+      " ",
+      el("strong", value == null ? absent : against(value, sideOf(report).limit)),
+    );
   return el(
     `div.budget.stack.tight.${verdict.tone}`,
     el("div.spread", el("h3", constraint(report)), badge(verdict)),
@@ -72,8 +91,12 @@ export function budgetsCard({ job }) {
   const rank = (report) => WORST_FIRST.indexOf(report.verdict);
   const about =
     basis === "model"
-      ? "The policy's expected value, which must stay out of the hatched zone."
-      : "The bound is the worst that the log cannot rule out. It must stay out of the hatched zone.";
+      ? "The policy's expected value must stay clear of the hatching."
+      : "The bound, the worst that the log cannot rule out, must stay clear of the hatching.";
   const reports = constraints.toSorted((one, other) => rank(one) - rank(other));
-  return card("Budgets", about, firstFew(reports, SHOWN_AT_FIRST, (report) => budget(report, job)));
+  return card(
+    "Budgets",
+    about,
+    firstFew(reports, SHOWN_AT_FIRST, (report) => budget(report, job)),
+  );
 }

@@ -4,27 +4,28 @@ import { el } from "../shared/dom.js";
 import { count, interval, number, percent, signed } from "../shared/format.js";
 
 const BASES = {
-  model: "Computed from the model",
   large_sample: "Large-sample bound on the log",
   finite_sample: "Finite-sample bound on the log",
 };
 
-const figure = (title, value, about) => el("div.card", el("dt", title), el("dd.figure", value), el("dd.hint", about));
+const figure = (title, value, about) =>
+  el("div.card", el("dt", title), el("dd.figure", value), el("dd.hint", about));
 
 function objectiveFigure({ objective, certificate }, problem) {
   const about = [
-    certificate.basis === "model" ? "Exact" : "Estimate",
-    objective.interval && `, within ${interval(objective.interval)}`,
-    objective.true_value != null && `; ${number(objective.true_value)} on the model`,
+    certificate.basis === "model" ? "Exact, on the model" : "Estimate",
+    objective.interval && ` (${interval(objective.interval)})`,
+    objective.true_value != null && el("div", `${number(objective.true_value)} on the model`),
   ];
-  const aim = problem ? (problem.maximize ? ", to maximise" : ", to minimise") : "";
-  return figure(`Expected ${objective.signal}${aim}`, number(objective.value), about);
+  const aim = problem ? (problem.maximize ? ", maximised" : ", minimised") : "";
+  return figure(`Objective: ${objective.signal}${aim}`, number(objective.value), about);
 }
 
 function behaviourFigure({ behaviour, objective }) {
   const { logged, policy } = behaviour.signals.find((each) => each.signal === objective.signal) ?? {};
   const finding = { better: "Better", worse: "Worse", unclear: "Unclear" }[behaviour.objective];
-  const about = logged != null && policy != null && `${signed(policy - logged)} on the logged ${number(logged)}, estimated`;
+  const about =
+    logged != null && policy != null && `${signed(policy - logged)} on the logged ${number(logged)}`;
   return figure("Against the logged behaviour", finding, about);
 }
 
@@ -40,9 +41,17 @@ function sizeFigure({ online, certificate }, problem, dataset) {
   const { states, actions } = (certificate.basis === "model" ? problem : dataset) ?? {};
   if (states == null) return null;
   const space = `${count(states, "state")}, ${count(actions, "action")}`;
-  if (online) return figure("Learned from", count(online.episodes, "episode"), space);
+  if (online)
+    return figure(
+      "Learned from",
+      count(online.episodes, "episode"),
+      `About ${number(online.unsafe_episodes)} used an unsafe policy`,
+    );
   if (!dataset) return figure("Model", count(problem.transitions, "row"), space);
-  return figure("Log", count(dataset.rows, "row"), [dataset.episodes > 0 && `${count(dataset.episodes, "episode")}, `, space]);
+  return figure("Log", count(dataset.rows, "row"), [
+    dataset.episodes > 0 && `${count(dataset.episodes, "episode")}, `,
+    space,
+  ]);
 }
 
 export function figures({ job: { result, policy_rows }, problem, dataset }) {
@@ -53,7 +62,7 @@ export function figures({ job: { result, policy_rows }, problem, dataset }) {
     objectiveFigure(result, problem),
     result.behaviour && behaviourFigure(result),
     gapFigure(result),
-    figure(basis === "model" ? "Basis" : "Tested at confidence", basis === "model" ? "Exact" : percent(confidence), BASES[basis]),
+    basis !== "model" && figure("Tested at confidence", percent(confidence), BASES[basis]),
     sizeFigure(result, problem, dataset),
   );
 }

@@ -16,13 +16,20 @@ export function assumptionsCard({ job: { result }, problem, dataset }) {
   const notes = [...result.notes, ...(problem?.notes ?? []), ...(dataset?.notes ?? [])];
   return el(
     "div.columns",
-    assumptions.length > 0 && card("Assumptions", "The verdict holds only if these do.", bullets(assumptions)),
+    assumptions.length > 0 &&
+      card("Assumptions", "The verdict holds only if these do.", bullets(assumptions)),
     notes.length > 0 && card("Notes", "What was inferred, repaired or worth knowing.", bullets(notes)),
   );
 }
 
 export function settingsCard({ job, problem, dataset }) {
-  const lines = (items) => (items.length ? el("div.scroll.tall", items.map((item) => el("div", item))) : null);
+  const lines = (items) =>
+    items.length
+      ? el(
+          "div.scroll.tall",
+          items.map((item) => el("div", item)),
+        )
+      : null;
   const { constraints: _, ...options } = job.options;
   const ranges = Object.entries(problem?.ranges ?? {});
   return card(
@@ -33,10 +40,16 @@ export function settingsCard({ job, problem, dataset }) {
       ["Minimise", problem?.minimize],
       ["Criterion", problem && CRITERIA[problem.criterion.type](problem.criterion)],
       ["Budgets", lines(budgetsOf(job, problem).map(constraint)) ?? "None"],
-      ["Ranges in one step", lines(ranges.map(([signal, range]) => `${signal} ${range.map(exact).join(" to ")}`))],
+      [
+        "Ranges in one step",
+        lines(ranges.map(([signal, range]) => `${signal} ${range.map(exact).join(" to ")}`)),
+      ],
       ["Log", dataset?.name],
       ["Algorithm", job.algorithm],
-      ...Object.entries({ ...options, seed: job.seed }).map(([name, value]) => [el("code", name), optionValue(value)]),
+      ...Object.entries({ ...options, seed: job.seed }).map(([name, value]) => [
+        el("code", name),
+        optionValue(value),
+      ]),
     ]),
   );
 }
@@ -50,13 +63,22 @@ export function downloadsCard({ job, problem }) {
     file("Certificate (JSON)", `${path}/certificate`, `certificate-${job.id}.json`),
     file("Curves (CSV)", `${path}/curves?format=csv`, true),
     file("Whole result (JSON)", path, `job-${job.id}.json`),
-    problem && file("Problem (JSON)", `/v1/problems/${job.problem_id}/spec`, `problem-${job.problem_id}.json`),
+    problem &&
+      file("Problem (JSON)", `/v1/problems/${job.problem_id}/spec`, `problem-${job.problem_id}.json`),
   );
   const ids = facts([
     ["Job", el("code", job.id)],
     ["Problem", el("a", { href: `/?problem_id=${job.problem_id}` }, el("code", job.problem_id))],
-    ["Dataset", job.dataset_id && el("a", { href: `/?dataset_id=${job.dataset_id}` }, el("code", job.dataset_id))],
+    [
+      "Dataset",
+      job.dataset_id && el("a", { href: `/?dataset_id=${job.dataset_id}` }, el("code", job.dataset_id)),
+    ],
     ["Policy", job.policy_id && el("code", job.policy_id)],
   ]);
-  return card("Downloads", "The files keep full precision. The certificate is about exactly this policy.", files, ids);
+  return card(
+    "Downloads",
+    "The files keep full precision. The certificate is about exactly this policy.",
+    files,
+    ids,
+  );
 }

@@ -1,6 +1,6 @@
 // The best objective as one budget varies. Choosing a point plans for that budget.
 
-import { asText, chartArea, colour, draw } from "../shared/charts.js";
+import { budgetLine, chartArea, colour, draw } from "../shared/charts.js";
 import { card, el, table } from "../shared/dom.js";
 import { number } from "../shared/format.js";
 import { actionButton, numberIn, numberInput, onSubmit, whileBusy } from "../shared/forms.js";
@@ -14,18 +14,24 @@ function withBudget(constraints, { signal, side }, budget) {
   return [{ signal, [side]: budget }, ...others];
 }
 
-async function drawFrontier(area, corners, titles, choose) {
-  const [x, y] = titles.map((text) => ({ title: { text: asText(text) } }));
+async function drawFrontier(area, corners, titles, own, choose) {
   const trace = {
     x: corners.map((corner) => corner.budget),
     y: corners.map((corner) => corner.objective),
     mode: "lines+markers",
     line: { color: colour("accent"), width: 2 },
-    marker: { size: 10 },
+    marker: { size: corners.length > 40 ? 6 : 10 },
     hovertemplate: "budget %{x:.4~g}, best %{y:.4~g}<br>Click for its policy<extra></extra>",
   };
-  await draw(area, [trace], { xaxis: x, yaxis: y, hovermode: "closest" });
-  area.on("plotly_click", ({ points }) => whileBusy(area, () => choose(corners[points[0].pointIndex].budget)));
+  await draw(area, [trace], {
+    xaxis: { title: titles[0] },
+    yaxis: { title: titles[1] },
+    hovermode: "closest",
+    shapes: own.map((limit) => budgetLine("x", limit)),
+  });
+  area.on("plotly_click", ({ points }) =>
+    whileBusy(area, () => choose(corners[points[0].pointIndex].budget)),
+  );
 }
 
 export function frontierCard({ job, problem }) {
@@ -37,7 +43,9 @@ export function frontierCard({ job, problem }) {
     return runJob({ algorithm: "plan", problem_id: job.problem_id, options: { constraints } });
   };
   const button = ({ budget }) =>
-    actionButton(".small", "Policy", () => choose(budget), { "aria-label": `Policy for a budget of ${number(budget)}` });
+    actionButton(".small", "Policy", () => choose(budget), {
+      "aria-label": `Policy for a budget of ${number(budget)}`,
+    });
   const columns = [
     { title: titles[0], cell: (corner) => number(corner.budget, 6) },
     { title: titles[1], number: true, cell: (corner) => number(corner.objective, 6) },
@@ -49,8 +57,21 @@ export function frontierCard({ job, problem }) {
   const form = el("form.line", { novalidate: true }, el("div.field", { "data-field": "" }, controls));
   onSubmit(form, () => choose(numberIn(input)));
 
+  const own = budgetsOf(job, problem).flatMap((each) =>
+    each.signal === frontier.signal ? (each[frontier.side] ?? []) : [],
+  );
   const area = chartArea("The best objective at each budget, as in the table", ".large");
-  drawFrontier(area, frontier.corners, titles, choose);
-  const about = "What each budget buys. The line is exact, and straight between its corners. Click a corner for its policy.";
-  return card("Frontier", about, el("div.policy", area, el("div.stack", table(columns, frontier.corners), form)));
+  drawFrontier(area, frontier.corners, titles, own, choose);
+  const about = [
+    "What each budget buys. Click a corner for its policy. ",
+    frontier.gap > 0
+      ? `Between corners, the best may beat the line by up to ${number(frontier.gap)}.`
+      : "The line is exact.",
+    job.policy_rows != null && " The rest of this page is about the dashed budget.",
+  ];
+  return card(
+    "Frontier",
+    about,
+    el("div.chart-and-table", area, el("div.stack", table(columns, frontier.corners), form)),
+  );
 }

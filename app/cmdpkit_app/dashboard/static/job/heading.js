@@ -42,7 +42,8 @@ function actions(job) {
   const kind = job.verdict === "certified" ? ".primary" : "";
   return [
     actionButton("", "Delete", () => deleteJob(job)),
-    job.policy_rows != null && el(`a.button${kind}`, { href, download: true }, icon("download"), "Download the policy"),
+    job.policy_rows != null &&
+      el(`a.button${kind}`, { href, download: true }, icon("download"), "Download the policy"),
   ];
 }
 
@@ -53,12 +54,19 @@ export function showHeading(job) {
   const took = duration(job);
   document.title = `${(job.result ? finding(job) : STATES[job.state]).label} · ${jobName(job)} · cmdpkit`;
   fill(byId("name"), jobName(job));
-  fill(byId("about"), `${job.algorithm} · job ${shortId(job)} · ${when(job.created_at)}`, took && ` · took ${took}`);
+  fill(
+    byId("about"),
+    `${job.algorithm} · job ${shortId(job)} · ${when(job.created_at)}`,
+    took && ` · took ${took}`,
+  );
   fill(byId("actions"), actions(job));
   showVerdict(job);
 }
 
 export function showMissing() {
   const about = el("p", "It may have been deleted, or the link may be wrong.");
-  fill(byId("page"), el("div.card.empty", el("h1", "No such job"), about, el("a.button", { href: "/" }, "See all jobs")));
+  fill(
+    byId("page"),
+    el("div.card.empty", el("h1", "No such job"), about, el("a.button", { href: "/" }, "See all jobs")),
+  );
 }

@@ -3,22 +3,26 @@
 import { asText, colour, draw, shortText } from "../shared/charts.js";
 import { percent } from "../shared/format.js";
 
-const MOST_TICKS = 20;
+const MOST_TICKS = { state: 12, action: 25 };
 
 /** Cells are placed by position, since plotly.js would read some labels as numbers or dates. */
 function axis(title, labels) {
-  const every = Math.ceil(labels.length / MOST_TICKS);
+  const every = Math.ceil(labels.length / MOST_TICKS[title]);
   const tickvals = [...labels.keys()].filter((at) => at % every === 0);
   const ticktext = tickvals.map((at) => shortText(labels[at], 16));
-  return { title: { text: title, standoff: 8 }, tickvals, ticktext, showgrid: false, showline: false };
+  return { title, tickvals, ticktext, showgrid: false, showline: false };
 }
 
 export function drawHeatMap(area, byState) {
   const states = byState.map(([state]) => state);
   const actions = [...new Set(byState.flatMap(([, rows]) => rows.map((row) => row.action)))];
   actions.sort(new Intl.Collator("en", { numeric: true }).compare);
-  const z = actions.map((action) => byState.map(([, rows]) => rows.find((row) => row.action === action)?.probability ?? 0));
-  const text = z.map((line, y) => line.map((share, x) => `${asText(states[x])}<br>${asText(actions[y])}: ${percent(share)}`));
+  const z = actions.map((action) =>
+    byState.map(([, rows]) => rows.find((row) => row.action === action)?.probability ?? 0),
+  );
+  const text = z.map((line, y) =>
+    line.map((share, x) => `${asText(states[x])}<br>${asText(actions[y])}: ${percent(share)}`),
+  );
   const trace = {
     type: "heatmap",
     z,
@@ -26,12 +30,19 @@ export function drawHeatMap(area, byState) {
     hoverinfo: "text",
     zmin: 0,
     zmax: 1,
-    xgap: states.length > 80 ? 0 : 2,
-    ygap: actions.length > 40 ? 0 : 2,
-    colorscale: [[0, colour("sunken")], [1, colour("accent")]],
+    xgap: states.length > 80 ? 0 : 1,
+    // With no gap at all, plotly.js would set an inline style, which the page's security policy refuses.
+    ygap: 1,
+    colorscale: [
+      [0, colour("sunken")],
+      [1, colour("accent")],
+    ],
     colorbar: { thickness: 10, outlinewidth: 0, tickformat: ".0%", dtick: 0.5 },
   };
   area.style.height = `${Math.min(380, 130 + 36 * actions.length)}px`;
-  const layout = { xaxis: axis("state", states), yaxis: { ...axis("action", actions), autorange: "reversed" } };
+  const layout = {
+    xaxis: axis("state", states),
+    yaxis: { ...axis("action", actions), autorange: "reversed" },
+  };
   return draw(area, [trace], { ...layout, height: area.clientHeight, uirevision: String(states) });
 }

@@ -12,11 +12,19 @@ const PAGE_ROWS = 200;
 const TYPING_MS = 150;
 
 const chance = ({ action, probability }) =>
-  el("div.chance", el("span", action), el("progress", { value: probability, "aria-hidden": "true" }), el("span.number", percent(probability)));
+  el(
+    "div.chance",
+    el("span", action),
+    el("progress", { value: probability, "aria-hidden": "true" }),
+    el("span.number", percent(probability)),
+  );
 
 const COLUMNS = [
   { title: "State", cell: ([state]) => state },
-  { title: "Action, and how often to take it", cell: ([, rows]) => rows.toSorted((one, other) => other.probability - one.probability).map(chance) },
+  {
+    title: "Action, and how often to take it",
+    cell: ([, rows]) => rows.toSorted((one, other) => other.probability - one.probability).map(chance),
+  },
 ];
 
 function rounded({ objective, certificate }) {
@@ -27,10 +35,17 @@ function rounded({ objective, certificate }) {
 export function policyCard({ job, problem }) {
   if (job.policy_rows == null) return null;
   const horizon = problem?.criterion.horizon;
-  const search = el("input", { type: "search", placeholder: "Search the states", "aria-label": "Search the states" });
+  const search = el("input", {
+    type: "search",
+    placeholder: "Search the states",
+    "aria-label": "Search the states",
+  });
   const step = el("input", { type: "number", min: 0, max: horizon && horizon - 1, value: 0, required: true });
   const stepField = el("label.row", { hidden: true }, "Step", step);
-  const [listing, heatMap] = [el("div"), chartArea("The policy as a heat map of the table's probabilities", ".large")];
+  const [listing, heatMap] = [
+    el("div"),
+    chartArea("The policy as a heat map of the table's probabilities", ".large"),
+  ];
   const pager = new Pager(load);
   let newestRequest = 0;
   let typing;
@@ -43,7 +58,10 @@ export function policyCard({ job, problem }) {
     if (request !== newestRequest) return;
     if (rows[0]?.step != null) stepField.hidden = false;
     const byState = [...Map.groupBy(rows, (row) => row.state)];
-    fill(listing, rows.length ? table(COLUMNS, byState) : el("p.muted", { role: "status" }, "No state matches."));
+    fill(
+      listing,
+      rows.length ? table(COLUMNS, byState) : el("p.muted", { role: "status" }, "No state matches."),
+    );
     pager.show(next_cursor, `Page ${pager.page}: ${number(rows.length)} of ${count(total, "row")}`);
     heatMap.hidden = rows.length === 0;
     if (rows.length) await drawHeatMap(heatMap, byState);
@@ -59,7 +77,7 @@ export function policyCard({ job, problem }) {
     "Policy",
     "Where a state has several actions, draw one at random with these chances. The verdict is not about any other way of choosing.",
     el("div.row", { oninput }, search, stepField),
-    el("div.policy", listing, heatMap),
+    el("div.chart-and-table.policy", listing, heatMap),
     pager.node,
     job.result.rounded && rounded(job.result.rounded),
   );

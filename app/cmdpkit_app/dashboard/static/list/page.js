@@ -17,7 +17,11 @@ let newestRequest = 0;
 
 async function refresh() {
   const request = ++newestRequest;
-  const { items, next_cursor } = await get("/v1/jobs", { ...filters, limit: PAGE_SIZE, cursor: pager.cursor });
+  const { items, next_cursor } = await get("/v1/jobs", {
+    ...filters,
+    limit: PAGE_SIZE,
+    cursor: pager.cursor,
+  });
   if (request !== newestRequest) return BUSY_MS;
   const narrowed = Object.values(filters).some(Boolean);
   byId("loading").hidden = true;

@@ -10,12 +10,22 @@ let rows = new Map();
 function createRow(job, { ticked, onTick, onCancel }) {
   const name = `${jobName(job)} ${shortId(job)}`;
   const onchange = ({ target }) => onTick(target.checked ? ticked.add(job.id) : ticked.delete(job.id));
-  const tick = el("input", { type: "checkbox", "aria-label": `Compare ${name}`, checked: ticked.has(job.id), onchange });
-  const cancel = actionButton(".small", "Cancel", () => cancelJob(job).then(onCancel), { "aria-label": `Cancel ${name}` });
+  const tick = el("input", {
+    type: "checkbox",
+    "aria-label": `Compare ${name}`,
+    checked: ticked.has(job.id),
+    onchange,
+  });
+  const cancel = actionButton(".small", "Cancel", () => cancelJob(job).then(onCancel), {
+    "aria-label": `Cancel ${name}`,
+  });
   const progress = el("progress", { "aria-label": "Progress" });
-  const [state, verdict, objective, took] = ["td", "td.wide-only", "td.number.wide-only", "td.number.muted.wide-only"].map(
-    (cell) => el(cell),
-  );
+  const [state, verdict, objective, took] = [
+    "td",
+    "td.wide-only",
+    "td.number.wide-only",
+    "td.number.muted.wide-only",
+  ].map((cell) => el(cell));
   const node = el(
     "tr",
     el("td", tick),
@@ -35,7 +45,11 @@ function createRow(job, { ticked, onTick, onCancel }) {
     const status = badge(STATES[now.state], "");
     const value = now.objective?.value;
     if (now.verdict) fill(state, el("span.wide-only", status), el("span.narrow-only", badge(finding(now))));
-    else fill(state, el("div.row", el("div", status, now.state === "running" && progress), !isFinished(now) && cancel));
+    else
+      fill(
+        state,
+        el("div.row", el("div", status, now.state === "running" && progress), !isFinished(now) && cancel),
+      );
     fill(verdict, now.verdict ? badge(finding(now)) : MISSING);
     fill(objective, value != null && el("span.muted.small", now.objective.signal, " "), number(value));
     fill(took, duration(now) ?? MISSING);

@@ -13,7 +13,9 @@ export class ApiError extends Error {
 }
 
 export function address(path, query = {}) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  const search = new URLSearchParams(
+    Object.entries(query).filter(([, value]) => value != null && value !== ""),
+  );
   return search.size ? `${path}?${search}` : path;
 }
 
@@ -23,7 +25,9 @@ async function call(url, init) {
     reply = await fetch(url, init);
     text = await reply.text();
   } catch {
-    throw new ApiError(0, { detail: "The service is not answering. Check that it is running, then try again." });
+    throw new ApiError(0, {
+      detail: "The service is not answering. Check that it is running, then try again.",
+    });
   }
   const body = text && reply.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
   if (reply.ok) return body;
@@ -34,7 +38,8 @@ export const get = (path, query, headers) => call(address(path, query), { header
 export const remove = (path) => call(path, { method: "DELETE" });
 
 /** Null if there is no such thing. */
-export const find = (path) => get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+export const find = (path) =>
+  get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 export const post = (path, body, headers) =>
   call(path, {

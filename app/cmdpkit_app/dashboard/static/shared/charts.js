@@ -27,16 +27,22 @@ function plotly() {
 /** plotly.js reads tags and entities in every string, so a user's words pass through this first. */
 export const asText = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 
-export const shortText = (text, most = 24) => asText(text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const shortText = (text, most = 24) =>
+  asText(text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const colour = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 export function seriesColour(index) {
   const colours = colour("series").split(/,\s*/);
   return colours[index % colours.length];
 }
 
-export const chartArea = (description, size = "") => el(`div.chart${size}`, { role: "img", "aria-label": description });
+export const chartArea = (description, size = "") =>
+  el(`div.chart${size}`, { role: "img", "aria-label": description });
+
+/** The span to draw around a budget at the least, so that a rounding error never looks like a gap. */
+export const roomAround = (limit) => [-1, 1].map((sign) => limit + sign * (0.1 * Math.abs(limit) || 1e-6));
 
 /** A dashed line across a chart at a budget. */
 export const budgetLine = (axis, limit) => ({
@@ -45,13 +51,24 @@ export const budgetLine = (axis, limit) => ({
     ? { xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit }
     : { yref: "paper", y0: 0, y1: 1, x0: limit, x1: limit }),
   line: { color: colour("bad"), width: 1.5, dash: "dash" },
-  name: "budget",
-  showlegend: true,
+  label: {
+    text: "budget",
+    textposition: "end",
+    textangle: 0,
+    xanchor: "right",
+    font: { color: colour("bad"), size: 11 },
+  },
 });
 
-/** Draw or redraw. The reader's zoom survives for as long as `uirevision` stays the same. */
+const titled = ({ title = "", ...axis } = {}) => ({
+  ...axis,
+  title: { text: asText(title), standoff: 8, font: { size: 12 } },
+});
+
+/** Draw or redraw. An axis's `title` is plain text. The reader's zoom survives for as long as `uirevision` stays the same. */
 export async function draw(area, traces, { xaxis, yaxis, ...layout } = {}) {
   const axis = {
+    ticklabelstandoff: 3,
     gridcolor: colour("sunken"),
     linecolor: colour("line"),
     zeroline: false,
@@ -61,13 +78,13 @@ export async function draw(area, traces, { xaxis, yaxis, ...layout } = {}) {
   const dressed = {
     paper_bgcolor: colour("card"),
     plot_bgcolor: colour("card"),
-    font: { family: getComputedStyle(area).fontFamily, size: 12, color: colour("muted") },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
     margin: { l: 44, r: 8, t: 28, b: 40 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") } },
     uirevision: "kept",
-    xaxis: { ...axis, showline: true, ...xaxis },
-    yaxis: { ...axis, ...yaxis },
+    xaxis: { ...axis, showline: true, ...titled(xaxis) },
+    yaxis: { ...axis, ...titled(yaxis) },
     ...layout,
   };
   return (await plotly()).react(area, traces, dressed, CONFIG);

@@ -16,7 +16,9 @@ export class CurveFeed {
   }
 
   get measures() {
-    return [...new Set(this.points.flatMap(Object.keys))].filter((name) => name !== "index" && name !== "iteration");
+    return [...new Set(this.points.flatMap(Object.keys))].filter(
+      (name) => name !== "index" && name !== "iteration",
+    );
   }
 
   /** Whether anything changed. */
@@ -44,7 +46,11 @@ export class CurveFeed {
       y: points.map((point) => point[measure]),
       name: asText(name),
       mode: points.length > MARKED_UP_TO ? "lines" : "lines+markers",
-      line: { color: seriesColour(series), width: 2, dash: ["solid", "dot", "dashdot"][Math.floor(series / 4) % 3] },
+      line: {
+        color: seriesColour(series),
+        width: 2,
+        dash: ["solid", "dot", "dashdot"][Math.floor(series / 4) % 3],
+      },
       marker: { symbol: series, size: 6 },
     };
   }

@@ -32,19 +32,35 @@ export function icon(name) {
 }
 
 export const card = (title, about, ...children) =>
-  el("section.card.stack", { "aria-label": title }, el("header", el("h2", title), about && el("p", about)), children);
+  el(
+    "section.card.stack",
+    { "aria-label": title },
+    el("header", el("h2", title), about && el("p", about)),
+    children,
+  );
 
-export const bullets = (items) => items?.length > 0 && el("ul", items.map((item) => el("li", item)));
+export const bullets = (items) =>
+  items?.length > 0 &&
+  el(
+    "ul",
+    items.map((item) => el("li", item)),
+  );
 
 export const facts = (pairs) =>
-  el("dl.facts", pairs.filter(([, value]) => value != null).map(([name, value]) => [el("dt", name), el("dd", value)]));
+  el(
+    "dl.facts",
+    pairs.filter(([, value]) => value != null).map(([name, value]) => [el("dt", name), el("dd", value)]),
+  );
 
 /** Each column is { title, cell(row), number }. The first one heads its row. */
 export function table(columns, rows) {
   const kind = (column) => (column.number ? ".number" : "");
   const cell = (row) => (column, at) =>
     at ? el(`td${kind(column)}`, column.cell(row)) : el("th", { scope: "row" }, column.cell(row));
-  const head = el("tr", columns.map((column) => el(`th${kind(column)}`, { scope: "col" }, column.title)));
+  const head = el(
+    "tr",
+    columns.map((column) => el(`th${kind(column)}`, { scope: "col" }, column.title)),
+  );
   const body = rows.map((row) => el("tr", columns.map(cell(row))));
   return el("div.scroll.tall", { tabindex: 0 }, el("table", el("thead", head), el("tbody", body)));
 }
@@ -53,6 +69,7 @@ export function table(columns, rows) {
 export function firstFew(items, few, draw) {
   const rest = items.slice(few);
   const expand = ({ target }) => target.replaceWith(...rest.map(draw));
-  const more = rest.length > 0 && el("button", { type: "button", onclick: expand }, `Show ${rest.length} more`);
+  const more =
+    rest.length > 0 && el("button", { type: "button", onclick: expand }, `Show ${rest.length} more`);
   return [items.slice(0, few).map(draw), more];
 }

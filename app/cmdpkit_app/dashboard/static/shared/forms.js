@@ -20,11 +20,15 @@ export function field(name, label, control, hint) {
 
 /** Fill a select from [value, label] pairs, and keep the choice if it is still on offer. */
 export function offer(select, choices, chosen = select.value) {
-  fill(select, choices.map(([value, label = value]) => el("option", { value, selected: value === chosen }, label)));
+  fill(
+    select,
+    choices.map(([value, label = value]) => el("option", { value, selected: value === chosen }, label)),
+  );
   return select;
 }
 
-export const numberInput = (label, value) => el("input", { type: "number", step: "any", "aria-label": label, value });
+export const numberInput = (label, value) =>
+  el("input", { type: "number", step: "any", "aria-label": label, value });
 
 export function numberIn(input, name) {
   if (Number.isNaN(input.valueAsNumber)) throw new FieldError(name, "Enter a number.");
@@ -62,7 +66,7 @@ export function showError(form, error) {
   const message = el("p.error", { id: `error-${fieldsMade++}`, role: "alert" }, text);
   place.append(message);
   place.closest("details")?.setAttribute("open", "");
-  const controls = [...place.querySelectorAll("input, select")];
+  const controls = [...place.querySelectorAll("input, select, textarea")];
   const control = controls.find((each) => each.value === "") ?? controls[0];
   control?.setAttribute("aria-invalid", "true");
   control?.setAttribute("aria-describedby", message.id);
@@ -83,7 +87,11 @@ export async function whileBusy(button, work) {
 }
 
 export const actionButton = (kind, label, work, attributes) =>
-  el(`button${kind}`, { type: "button", ...attributes, onclick: (event) => whileBusy(event.currentTarget, work) }, label);
+  el(
+    `button${kind}`,
+    { type: "button", ...attributes, onclick: (event) => whileBusy(event.currentTarget, work) },
+    label,
+  );
 
 export function onSubmit(form, work) {
   form.addEventListener("submit", (event) => {

@@ -22,16 +22,14 @@ export const STATES = {
 const WITHOUT_POLICY = {
   infeasible: { label: "Infeasible", tone: "bad", symbol: "stop" },
   unbounded: { label: "Unbounded", tone: "unsure", symbol: "warning" },
-  frontier: { label: "Frontier", tone: "busy", symbol: "curve" },
 };
 
 /** How a job that succeeded came out. A verdict is about a policy, so a job with none is named for what it found. */
-export function finding({ algorithm, outcome, verdict, policy_rows }) {
-  const found = policy_rows == null && (WITHOUT_POLICY[outcome] ?? WITHOUT_POLICY[algorithm]);
-  return found || VERDICTS[verdict];
-}
+export const finding = ({ outcome, verdict, policy_rows }) =>
+  (policy_rows == null && WITHOUT_POLICY[outcome]) || VERDICTS[verdict];
 
-export const badge = ({ label, tone, symbol }, kind = ".filled") => el(`span.badge.${tone}${kind}`, icon(symbol), label);
+export const badge = ({ label, tone, symbol }, kind = ".filled") =>
+  el(`span.badge.${tone}${kind}`, icon(symbol), label);
 
 export const isFinished = (job) => job.finished_at != null;
 export const jobName = (job) => job.problem_name ?? "Unnamed problem";
@@ -39,10 +37,14 @@ export const shortId = (job) => job.id.slice(-6);
 export const jobLink = (job, text = jobName(job)) => el("a", { href: `/jobs/${job.id}` }, text);
 
 /** A constraint's report has one side. Its sign is 1 for a ceiling and −1 for a floor. */
-export const sideOf = ({ at_most, at_least }) => ({ limit: at_most ?? at_least, sign: at_most == null ? -1 : 1 });
+export const sideOf = ({ at_most, at_least }) => ({
+  limit: at_most ?? at_least,
+  sign: at_most == null ? -1 : 1,
+});
 
 /** A job's options may replace its problem's constraints. */
-export const budgetsOf = (job, problem) => job.options.constraints ?? problem?.constraints ?? job.result?.certificate.constraints ?? [];
+export const budgetsOf = (job, problem) =>
+  job.options.constraints ?? problem?.constraints ?? job.result?.certificate.constraints ?? [];
 
 export const cancelJob = (job) => post(`/v1/jobs/${job.id}/cancel`);
 

@@ -7,7 +7,8 @@ export class Pager {
   #next = null;
 
   constructor(onTurn, [back, forth] = ["Previous", "Next"]) {
-    const button = (label, move) => el("button.small", { type: "button", onclick: () => onTurn(move()) }, label);
+    const button = (label, move) =>
+      el("button.small", { type: "button", onclick: () => onTurn(move()) }, label);
     this.back = button(back, () => this.#trail.pop());
     this.forth = button(forth, () => this.cursor === this.#next || this.#trail.push(this.#next));
     this.status = el("span.muted.small", { role: "status" });

@@ -6,7 +6,11 @@ import { optionValue } from "../shared/format.js";
 import { field, FieldError, isBlank, numberIn, offer } from "../shared/forms.js";
 
 const EVALUATE = ["evaluate", "Judge a policy that I have"];
-const FOR_A_LOG = [["adaptive-dpdl", "Learn and certify a policy"], ["dpdl", "Learn at one fixed ψ"], EVALUATE];
+const FOR_A_LOG = [
+  ["adaptive-dpdl", "Learn and certify a policy"],
+  ["dpdl", "Learn at one fixed ψ"],
+  EVALUATE,
+];
 const FOR_A_MODEL = [
   ["plan", "Find the exact optimum"],
   ["frontier", "Show what each budget buys"],
@@ -24,12 +28,18 @@ function control(path, schema) {
   const placeholder = schema.default == null ? "automatic" : optionValue(schema.default);
   const values = kind.type === "boolean" ? [true, false] : kind.enum;
   if (values) {
-    const select = offer(el("select"), [["", `${placeholder} (default)`], ...values.map((value) => [String(value)])]);
+    const select = offer(el("select"), [
+      ["", `${placeholder} (default)`],
+      ...values.map((value) => [String(value)]),
+    ]);
     return [select, () => values[select.selectedIndex - 1]];
   }
   if (!["number", "integer", "string"].includes(kind.type)) return null;
   const input = el("input", { placeholder, type: kind.type === "string" ? "text" : "number", step: "any" });
-  return [input, () => (isBlank(input) ? undefined : kind.type === "string" ? input.value : numberIn(input, path))];
+  return [
+    input,
+    () => (isBlank(input) ? undefined : kind.type === "string" ? input.value : numberIn(input, path)),
+  ];
 }
 
 async function showOptions() {
@@ -40,18 +50,23 @@ async function showOptions() {
   schemas ??= (await get("/openapi.json")).components.schemas;
   const resolve = (reference) => schemas[reference.split("/").at(-1)];
   const request = resolve(schemas.JobRequest.discriminator.mapping[byId("algorithm").value]).properties;
-  const fields = Object.entries({ ...resolve(request.options.$ref).properties, seed: request.seed }).map(([name, schema]) => {
-    const path = name === "seed" ? name : `options.${name}`;
-    const [input, read] = control(path, schema) ?? [];
-    if (read) readers.set(name, read);
-    return input && field(path, name, input, schema.description?.replaceAll("`", ""));
-  });
+  const fields = Object.entries({ ...resolve(request.options.$ref).properties, seed: request.seed }).map(
+    ([name, schema]) => {
+      const path = name === "seed" ? name : `options.${name}`;
+      const [input, read] = control(path, schema) ?? [];
+      if (read) readers.set(name, read);
+      return input && field(path, name, input, schema.description?.replaceAll("`", ""));
+    },
+  );
   fill(byId("options"), fields);
 }
 
 export function showAlgorithms({ dataset }) {
   const before = byId("algorithm").value;
-  offer(byId("algorithm"), (dataset ? FOR_A_LOG : FOR_A_MODEL).map(([name, purpose]) => [name, `${purpose} (${name})`]));
+  offer(
+    byId("algorithm"),
+    (dataset ? FOR_A_LOG : FOR_A_MODEL).map(([name, purpose]) => [name, `${purpose} (${name})`]),
+  );
   byId("algorithm").onchange = showOptions;
   byId("more").ontoggle = () => readers.size || showOptions();
   if (byId("algorithm").value !== before) showOptions();

@@ -8,7 +8,12 @@ import { runJob } from "../shared/jobs.js";
 function example({ name, title, description, algorithm }) {
   const run = async () => runJob(await post(`/v1/examples/${name}`));
   const button = actionButton("", "Run", run, { "aria-label": `Run: ${title}` });
-  return el("div.card.stack", el("h3", title), el("p", description), el("div.spread", button, el("span.hint", algorithm)));
+  return el(
+    "div.card.stack",
+    el("h3", title),
+    el("p", description),
+    el("div.spread", button, el("span.hint", algorithm)),
+  );
 }
 
 export async function showExamples() {

@@ -35,5 +35,8 @@ export function showSample(file, preview) {
   const status = preview ? [el("strong", file.name), " · choose another"] : file && `Reading ${file.name}…`;
   fill(byId("file-name"), status ?? "Drop a file here, or choose one");
   const columns = preview?.columns.map((title, at) => ({ title, cell: (row) => row[at] }));
-  fill(byId("sample"), columns && [table(columns, preview.rows.slice(0, SHOWN_ROWS)), bullets(preview.notes)]);
+  fill(
+    byId("sample"),
+    columns && [table(columns, preview.rows.slice(0, SHOWN_ROWS)), bullets(preview.notes)],
+  );
 }

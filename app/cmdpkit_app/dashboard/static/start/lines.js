@@ -5,10 +5,12 @@ import { byId, el, fill } from "../shared/dom.js";
 export class Lines {
   #lines = [];
 
-  /** `make(value)` gives { controls, read(path) } for one line. */
+  /** `make(value)` gives { controls, hint, read(path) } for one line. */
   constructor(name, make) {
     Object.assign(this, { name, make, area: byId(name).querySelector(".lines") });
-    byId(name).querySelector(".add").addEventListener("click", () => this.#add().querySelector("input, select").focus());
+    byId(name)
+      .querySelector(".add")
+      .addEventListener("click", () => this.#add().querySelector("input, select").focus());
   }
 
   set(values) {
@@ -27,14 +29,18 @@ export class Lines {
   }
 
   #add(value) {
-    const { controls, read } = this.make(value);
+    const { controls, hint, read } = this.make(value);
     const onclick = () => {
       this.#lines = this.#lines.filter((line) => line.node !== node);
       node.remove();
       byId(this.name).querySelector(".add").focus();
       this.area.dispatchEvent(new Event("change", { bubbles: true }));
     };
-    const node = el("div.field.line", el("div.row", controls, el("button.quiet", { type: "button", onclick }, "Remove")));
+    const node = el(
+      "div.field.line",
+      el("div.row", controls, el("button.quiet", { type: "button", onclick }, "Remove")),
+      hint,
+    );
     this.#lines.push({ node, read });
     this.area.append(node);
     return node;

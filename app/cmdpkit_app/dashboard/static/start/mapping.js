@@ -4,13 +4,23 @@ import { byId, el, fill } from "../shared/dom.js";
 import { clearErrors, field, FieldError, offer } from "../shared/forms.js";
 
 const ROLES = {
-  state: { label: "State", hint: "The situation in which a decision was made.", log: "needed", model: "needed" },
+  state: {
+    label: "State",
+    hint: "The situation in which a decision was made.",
+    log: "needed",
+    model: "needed",
+  },
   action: { label: "Action", hint: "What was decided.", log: "needed", model: "needed" },
   next_state: { label: "Next state", hint: "The situation that followed.", log: "optional", model: "needed" },
   probability: { label: "Probability", hint: "The chance of this outcome.", model: "needed" },
   episode: { label: "Episode", hint: "One patient, machine or game.", log: "optional" },
   step: { label: "Step", hint: "The time within an episode.", log: "optional", model: "optional" },
-  terminated: { label: "Terminated", hint: "True where the episode really ends.", log: "optional", model: "optional" },
+  terminated: {
+    label: "Terminated",
+    hint: "True where the episode really ends.",
+    log: "optional",
+    model: "optional",
+  },
   truncated: { label: "Truncated", hint: "True where only the record stops.", log: "optional" },
 };
 
@@ -27,7 +37,8 @@ function showRelevant() {
     select.options[0].text = ROLES[role][kind] === "needed" ? "Choose a column" : "Not in the file";
   }
   const has = (role) => selects.get(role).value !== "";
-  byId("last-row").hidden = kind === "model" || has("terminated") || has("truncated") || (has("next_state") && !lastRowInDoubt);
+  byId("last-row").hidden =
+    kind === "model" || has("terminated") || has("truncated") || (has("next_state") && !lastRowInDoubt);
 }
 
 export function askForLastRow() {
@@ -43,7 +54,12 @@ export function showMapping({ columns, mapping, needs_last_row }) {
   form.elements.kind.value = mapping.probability ? "model" : "log";
   const choices = [[""], ...columns.map((name) => [name])];
   selects = new Map(Object.keys(ROLES).map((role) => [role, offer(el("select"), choices, mapping[role])]));
-  fill(byId("columns"), [...selects].map(([role, select]) => field(`columns.${role}`, ROLES[role].label, select, ROLES[role].hint)));
+  fill(
+    byId("columns"),
+    [...selects].map(([role, select]) =>
+      field(`columns.${role}`, ROLES[role].label, select, ROLES[role].hint),
+    ),
+  );
   form.onchange = showRelevant;
   showRelevant();
   form.hidden = false;
@@ -54,8 +70,10 @@ export function readMapping() {
   const columns = {};
   for (const role of rolesOf(kind)) {
     const column = selects.get(role).value || null;
-    if (!column && ROLES[role][kind] === "needed") throw new FieldError(`columns.${role}`, "Choose a column.");
-    if (column && Object.values(columns).includes(column)) throw new FieldError(`columns.${role}`, "This column is already in use.");
+    if (!column && ROLES[role][kind] === "needed")
+      throw new FieldError(`columns.${role}`, "Choose a column.");
+    if (column && Object.values(columns).includes(column))
+      throw new FieldError(`columns.${role}`, "This column is already in use.");
     // Null tells the service to stop looking, so it is sent only for a column that the user took away.
     if (column || role in inferred) columns[role] = column;
   }

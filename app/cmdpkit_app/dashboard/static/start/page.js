@@ -108,7 +108,10 @@ async function run() {
 async function askAgain(jobId) {
   byId("file-step").hidden = byId("try").hidden = true;
   const job = await get(`/v1/jobs/${encodeURIComponent(jobId)}`);
-  const [spec, dataset] = await Promise.all([get(`/v1/problems/${job.problem_id}/spec`), get(`/v1/datasets/${job.dataset_id}`)]);
+  const [spec, dataset] = await Promise.all([
+    get(`/v1/problems/${job.problem_id}/spec`),
+    get(`/v1/datasets/${job.dataset_id}`),
+  ]);
   byId("asking-again").hidden = false;
   ask(logSource(dataset));
   loadSpec(spec);

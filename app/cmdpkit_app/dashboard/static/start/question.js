@@ -6,7 +6,10 @@ import { clearErrors, FieldError, numberIn, numberInput, offer } from "../shared
 import { Lines } from "./lines.js";
 import { readRanges, setRanges, showRanges } from "./ranges.js";
 
-const SIDES = [["at_most", "at most"], ["at_least", "at least"]];
+const SIDES = [
+  ["at_most", "at most"],
+  ["at_least", "at least"],
+];
 const CRITERIA_OF_A_LOG = ["discounted", "total"];
 
 let source;
@@ -30,11 +33,16 @@ const budgets = new Lines("constraints", ([signal, side, limit] = []) => {
     signal: filled(controls[0], path, "Choose a signal, or remove this budget."),
     [controls[1].value]: numberIn(controls[2], path),
   });
-  return { controls, read };
+  return { controls, hint: el("p.hint"), read };
 });
 
 function stateLine(label, state) {
-  const input = el("input.state", { list: "states", "aria-label": label, placeholder: "State", value: state });
+  const input = el("input.state", {
+    list: "states",
+    "aria-label": label,
+    placeholder: "State",
+    value: state,
+  });
   return { controls: input, read: (path) => filled(input, path, "Enter a state.") };
 }
 
@@ -42,10 +50,24 @@ const finalStates = new Lines("terminal", (state) => stateLine("Final state", st
 
 const startingStates = new Lines("initial", ([state, probability] = ["", 1]) => {
   const [line, chance] = [stateLine("Starting state", state), numberInput("Probability", probability)];
-  return { controls: [line.controls, "with probability", chance], read: (path) => [line.read(path), numberIn(chance, path)] };
+  return {
+    controls: [line.controls, "with probability", chance],
+    read: (path) => [line.read(path), numberIn(chance, path)],
+  };
 });
 
+function loggedAverage(signal) {
+  const { signals = {}, rows, episodes } = source.dataset ?? {};
+  if (!Object.hasOwn(signals, signal)) return null;
+  const { mean } = signals[signal];
+  const inAll =
+    episodes > 1 ? `, and ${number((mean * rows) / episodes)} an episode before any discount` : "";
+  return `The log averages ${number(mean)} a step${inAll}.`;
+}
+
 function showWhatFollows() {
+  for (const select of signalSelects())
+    fill(select.closest(".line").querySelector(".hint"), loggedAverage(select.value));
   for (const type of ["discounted", "finite_horizon"]) byId(type).hidden = byId("criterion").value !== type;
   const budgeted = signalSelects().map((select) => select.value);
   showRanges(source.dataset, budgeted, byId("objective").value);
@@ -55,12 +77,27 @@ function showStart({ dataset }) {
   const hint = byId("initial-hint");
   const fewest = Number(hint.dataset.fewestEpisodes);
   const estimated = dataset?.episodes >= fewest;
-  const commonest = Object.entries(dataset?.first_states ?? {}).sort(([, one], [, other]) => other - one).slice(0, 3);
-  const seen = commonest.length > 0 && ` Logged starts include ${commonest.map(([state, times]) => `${state} (${number(times)})`).join(", ")}.`;
+  const commonest = Object.entries(dataset?.first_states ?? {})
+    .sort(([, one], [, other]) => other - one)
+    .slice(0, 3);
+  const seen =
+    commonest.length > 0 &&
+    ` Logged starts include ${commonest.map(([state, times]) => `“${state}” (${count(times, "time")})`).join(", ")}.`;
   if (estimated) fill(hint, "Optional. Otherwise they are estimated from the log's episodes.", seen);
-  else if (dataset) fill(hint, `Needed: it takes ${fewest} episodes to estimate them, and this log has ${count(dataset.episodes, "episode")}.`, seen);
+  else if (dataset)
+    fill(
+      hint,
+      `Needed: it takes ${fewest} episodes to estimate them, and this log has ${count(dataset.episodes, "episode")}.`,
+      seen,
+    );
   else fill(hint, "Needed: a model does not say where an episode starts.");
   if (!estimated && startingStates.length === 0) startingStates.set([undefined]);
+}
+
+function showAllStates({ dataset }) {
+  byId("all-states").hidden = !dataset || "states" in unedited;
+  byId("copy-states").hidden = dataset?.state_labels.length < dataset?.states;
+  byId("copy-states").onclick = () => (byId("state-list").value = dataset.state_labels.join("\n"));
 }
 
 /** Ask about a source. Answers that were already given stay, so that a change of columns costs no typing. */
@@ -69,13 +106,18 @@ export function showQuestion(next) {
   source = next;
   clearErrors(byId("question"));
   fill(byId("what-was-read"), el("strong", source.summary), bullets(source.notes));
-  fill(byId("states"), source.labels.map((value) => el("option", { value })));
+  fill(
+    byId("states"),
+    source.labels.map((value) => el("option", { value })),
+  );
   byId("name").placeholder = source.name ?? "";
   for (const select of [byId("objective"), ...signalSelects()]) offer(select, signalChoices());
-  for (const option of byId("criterion").options) option.disabled = source.dataset && !CRITERIA_OF_A_LOG.includes(option.value);
+  for (const option of byId("criterion").options)
+    option.disabled = source.dataset && !CRITERIA_OF_A_LOG.includes(option.value);
   if (byId("criterion").selectedOptions[0].disabled) byId("criterion").selectedIndex = 0;
   if (first) budgets.set([undefined]);
   showStart(source);
+  showAllStates(source);
   showWhatFollows();
   byId("spec").onchange = showWhatFollows;
   byId("question").hidden = false;
@@ -83,14 +125,35 @@ export function showQuestion(next) {
 }
 
 /** Fill the form from an earlier problem's spec. */
-export function loadSpec({ name, maximize, minimize, criterion, constraints, ranges, initial, terminal, ...rest }) {
+export function loadSpec({
+  name,
+  maximize,
+  minimize,
+  criterion,
+  constraints,
+  ranges,
+  initial,
+  terminal,
+  ...rest
+}) {
   unedited = rest;
-  const values = { name, direction: maximize ? "maximize" : "minimize", objective: maximize ?? minimize, criterion: criterion.type };
-  for (const [id, value] of Object.entries({ ...values, gamma: criterion.gamma })) byId(id).value = value ?? "";
-  budgets.set(constraints.flatMap((each) => SIDES.filter(([side]) => side in each).map(([side]) => [each.signal, side, each[side]])));
+  const values = {
+    name,
+    direction: maximize ? "maximize" : "minimize",
+    objective: maximize ?? minimize,
+    criterion: criterion.type,
+  };
+  for (const [id, value] of Object.entries({ ...values, gamma: criterion.gamma }))
+    byId(id).value = value ?? "";
+  budgets.set(
+    constraints.flatMap((each) =>
+      SIDES.filter(([side]) => side in each).map(([side]) => [each.signal, side, each[side]]),
+    ),
+  );
   setRanges(ranges ?? {});
   startingStates.set(Object.entries(initial ?? {}));
   finalStates.set(terminal ?? []);
+  showAllStates(source);
   showWhatFollows();
 }
 
@@ -102,11 +165,20 @@ function readCriterion() {
 
 function readInitial() {
   const lines = startingStates.read();
-  if (new Set(lines.map(([state]) => state)).size < lines.length) throw new FieldError("initial", "A state is listed twice.");
+  if (new Set(lines.map(([state]) => state)).size < lines.length)
+    throw new FieldError("initial", "A state is listed twice.");
   return lines.length ? Object.fromEntries(lines) : undefined;
 }
 
+function readStates() {
+  const labels = byId("state-list")
+    .value.split("\n")
+    .filter((line) => line.trim());
+  return labels.length && !byId("all-states").hidden ? labels : undefined;
+}
+
 export const readSpec = () => ({
+  states: readStates(),
   ...unedited,
   name: byId("name").value.trim() || source.name || undefined,
   [byId("direction").value]: filled(byId("objective"), "maximize", "Choose a signal."),
@@ -114,5 +186,5 @@ export const readSpec = () => ({
   constraints: budgets.read(),
   ranges: readRanges(),
   initial: readInitial(),
-  terminal: finalStates.read(),
+  terminal: finalStates.length ? finalStates.read() : undefined,
 });

@@ -6,19 +6,32 @@ const stem = (fileName) => fileName?.replace(/(\.[a-z]{2,7}){1,2}$/i, "");
 
 export function logSource(dataset) {
   const { rows, episodes, states, actions } = dataset;
-  const sizes = [count(rows, "transition"), episodes && count(episodes, "episode"), count(states, "state"), count(actions, "action")];
+  const sizes = [
+    count(rows, "transition"),
+    episodes && count(episodes, "episode"),
+    count(states, "state"),
+    count(actions, "action"),
+  ];
   return {
     dataset,
     name: stem(dataset.name),
     signals: Object.keys(dataset.signals),
     labels: [...new Set([...Object.keys(dataset.first_states), ...dataset.state_labels])],
     summary: `Read ${sizes.filter(Boolean).join(", ")}.`,
-    notes: [...dataset.notes, ...Object.values(dataset.unusable_columns).map((why) => `Not offered as a signal: ${why}`)],
+    notes: [
+      ...dataset.notes,
+      ...Object.values(dataset.unusable_columns).map((why) => `Not offered as a signal: ${why}`),
+    ],
   };
 }
 
 /** The model of a problem's JSON file that holds its own transitions. */
-export const INLINE_MODEL = { signals: [], labels: [], summary: "The model is checked in full when you run the job.", notes: [] };
+export const INLINE_MODEL = {
+  signals: [],
+  labels: [],
+  summary: "The model is checked in full when you run the job.",
+  notes: [],
+};
 
 export function modelSource({ file, preview }, columns) {
   const stateAt = preview.columns.indexOf(columns.state);
