@@ -15,7 +15,9 @@ from math import exp, log
 from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from cmdpkit.arrays import Floats
@@ -33,6 +35,8 @@ MAX_EXPONENT = 300.0
 # The kernel returns early after visiting this many pairs in full passes, so that progress can be reported.
 MAX_VISITS = 10_000_000
 ENDED = -1
+# On a large problem a step would spend half of its time waiting for memory, so it asks this far ahead.
+LOOK_AHEAD = 8
 
 # `lateness` sums each change times the steps before it, so V's average is value − lateness / steps.
 VALUE = np.dtype([("value", np.float64), ("lateness", np.float64)], align=True)
@@ -79,6 +83,11 @@ def descend(
     values, multipliers, multipliers_summed = duals
     totals.passes = 0
     for t in range(len(starts)):
+        ahead = min(t + LOOK_AHEAD, len(starts) - 1)
+        _prefetch(pairs, sampled_pairs[ahead])
+        _prefetch(signals, sampled_pairs[ahead])
+        _prefetch(inverse_reference, sampled_pairs[ahead])
+        _prefetch(pair_state, sampled_pairs[ahead])
         k, start, next_state = sampled_pairs[t], starts[t], next_states[t]
         pair, state = pairs[k], pair_state[k]
         _tick(totals)
@@ -263,3 +272,19 @@ def _shift(state: Record, change: float, now: int) -> None:
 def _clip(state: Record, bound: float, now: int) -> None:
     if abs(state.value) > bound:
         _shift(state, min(max(state.value, -bound), bound) - state.value, now)
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Start loading `array[row]` into the cache."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        view, word = context.make_array(array)(context, builder, arguments[0]), ir.IntType(32)
+        stride = builder.extract_value(view.strides, 0)
+        offset = builder.mul(stride, context.cast(builder, arguments[1], row, types.intp))
+        address = builder.gep(builder.bitcast(view.data, ir.IntType(8).as_pointer()), [offset])
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
+        builder.call(prefetch, [address, word(0), word(3), word(1)])  # a read, to keep near, of data
+
+    return types.void(array, row), generate
