@@ -1,0 +1,152 @@
+"""Live learners and their certificates, without the service."""
+
+import numpy as np
+import pytest
+
+from cmdpkit.errors import InputError
+from cmdpkit.online.confidence_sequence import upper_bound
+from cmdpkit.online.live import LiveLearner
+from cmdpkit.online.resources import Episode
+from cmdpkit.online.trial import Trial
+from cmdpkit.problem import Problem
+from cmdpkit.spec import Spec
+
+SPEC = {
+    "states": ["in", "out"],
+    "actions": ["calm", "bold"],
+    "terminal": ["out"],
+    "criterion": {"type": "finite_horizon", "horizon": 2},
+    "maximize": "gain",
+    "constraints": [{"signal": "cost", "at_most": 0.2}],
+    "ranges": {"cost": [0, 1]},
+}
+
+
+def learner_for(**changes):
+    return LiveLearner(Problem(Spec.parse(SPEC | changes)))
+
+
+def one_step(action="calm", cost=0, **changes):
+    signals = {"gain": [action == "bold"], "cost": [cost]}
+    return Episode.parse({"states": ["in", "out"], "actions": [action], "signals": signals} | changes)
+
+
+def play(policy, episodes, rng):
+    """`bold` gains 1, and costs 1 half of the time."""
+    bold = rng.random(episodes) < policy.probabilities("in", 0).get("bold", 0)
+    return [one_step("bold", rng.random() < 0.5) if each else one_step() for each in bold]
+
+
+def judge(costs, learner=None, **settings):
+    learner = learner or learner_for()
+    trial = Trial.begin(learner.setting.spec, **settings)
+    episodes = [one_step(["calm", "bold"][at % 2], cost) for at, cost in enumerate(costs)]
+    for part in (episodes[:7], episodes[7:]):
+        trial = trial.adding(learner.setting, learner.policy(), part)
+    return trial, trial.certificate(learner.setting.spec)
+
+
+def test_a_learner_ends_just_inside_its_budget():
+    learner, rng = learner_for(), np.random.default_rng(0)
+    for _ in range(20):
+        point = learner.learn(play(learner.policy(), 200, rng))
+    assert 0.34 < learner.final_policy().probabilities("in", 0)["bold"] < 0.4
+    assert point["iteration"] == 4000
+    assert point["value:cost"] == pytest.approx(point["observed:cost"], abs=0.08)
+
+
+def test_a_resumed_learner_goes_on_as_if_it_had_never_stopped():
+    steady, resumed, rng = learner_for(), learner_for(), np.random.default_rng(0)
+    for _ in range(5):
+        episodes = play(steady.policy(), 40, rng)
+        episodes.append(one_step(states=["in", "in"]))
+        resumed = LiveLearner(Problem(Spec.parse(SPEC)), state=resumed.state())
+        assert resumed.learn(episodes) == steady.learn(episodes)
+
+
+def test_an_episode_that_is_cut_off_hides_no_future_cost():
+    def expected_cost(terminated):
+        episode = one_step(cost=1, states=["in", "in"], terminated=terminated)
+        return learner_for(actions=["calm"]).learn([episode] * 50)["value:cost"]
+
+    assert (expected_cost(True), expected_cost(False)) == pytest.approx((1, 2))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"states": ["in"]}, "1 actions need 2 states"),
+        ({"states": ["in", "away"]}, "the state 'away'"),
+        ({"states": ["out", "in"]}, "episode 1 takes action 'calm' in state 'out'"),
+        ({"signals": {"gain": [0]}}, "episode 1 lacks the signal 'cost'"),
+        ({"signals": {"gain": [0], "cost": [2]}}, "episode 1 has cost = 2, outside"),
+        ({"signals": {"gain": [float("nan")], "cost": [0]}}, "finite"),
+        ({"states": ["in"], "actions": [], "signals": {"gain": [], "cost": []}}, "stops after 0 of 2"),
+        ({"states": ["in"] * 4, "actions": ["calm"] * 3, "signals": {}}, "past the horizon"),
+    ],
+)
+def test_a_bad_episode_is_named_and_its_batch_changes_nothing(changes, message):
+    learner = learner_for()
+    with pytest.raises(InputError, match=message):
+        learner.learn([one_step(), one_step(**changes)])
+    assert learner.episodes == 0
+
+
+def test_verdicts_follow_the_evidence():
+    assert judge([0] * 190 + [1] * 10)[1].verdict == "certified"
+    assert judge([0] * 165 + [1] * 35)[1].verdict == "not_certified"
+    assert judge([0] * 100 + [1] * 100)[1].verdict == "violated"
+    assert judge([0] * 10)[1].verdict == "not_certified"
+
+
+def test_at_least_is_bounded_from_below():
+    learner = learner_for(constraints=[{"signal": "cost", "at_least": 0.2}])
+    report = judge([0, 1] * 100, learner)[1].constraints[0]
+    assert report.verdict == "certified"
+    assert 0.2 < report.bound < report.value == pytest.approx(0.5)
+
+
+def test_batches_are_tallied_as_one_sample():
+    costs = np.random.default_rng(0).random(50)
+    tally = judge(costs)[0].tallies["cost"]
+    assert (tally.mean, tally.scatter) == pytest.approx((costs.mean(), 50 * costs.var()))
+
+
+def test_a_later_freeze_needs_more_evidence():
+    first, tenth = (judge([0] * 100, ordinal=ordinal)[1].constraints[0].bound for ordinal in (1, 10))
+    assert first < tenth
+
+
+def test_nothing_is_certified_without_a_range_that_holds():
+    missing = judge([0] * 500, learner_for(ranges=None))[1]
+    broken = judge([0] * 500 + [1], episode_ranges={"cost": (0, 0.5)})[1]
+    assert (missing.verdict, broken.verdict) == ("not_certified", "not_certified")
+    assert "without the range of cost" in missing.reason
+    assert "outside its declared range" in broken.reason
+
+
+def test_a_trial_refuses_part_of_an_episode_and_the_episodes_of_another_policy():
+    learner = learner_for()
+    trial = Trial.begin(learner.setting.spec)
+    with pytest.raises(InputError, match="stops after 1 of 2 steps"):
+        trial.adding(learner.setting, learner.policy(), [one_step(states=["in", "in"])])
+    learner.learn(play(learner.policy(), 1000, np.random.default_rng(0)) + [one_step("bold", 1)] * 5000)
+    with pytest.raises(InputError, match="play the policy that was frozen"):
+        trial.adding(learner.setting, learner.final_policy(), [one_step("bold")] * 100)
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.01])
+def test_the_bound_holds_under_repeated_looks_where_a_fixed_size_bound_does_not(chance):
+    runs, risk, looks = 200, 0.1, np.unique(np.geomspace(2, 100_000, 80).astype(int))
+    hits = (
+        np.random.default_rng(0)
+        .binomial(np.diff(looks, prepend=0), chance, (runs, len(looks)))
+        .cumsum(axis=1)
+    )
+    mean = hits / looks
+    scatter = hits * (1 - mean)
+    bounds = np.vectorize(upper_bound)(looks, mean, scatter, 1.0, risk)
+    normal = mean + 1.2816 * np.sqrt(scatter) / looks
+    assert (bounds < chance).any(axis=1).mean() <= risk
+    assert (normal < chance).any(axis=1).mean() > 3 * risk
+    assert (bounds - mean)[:, -1].max() < 4 * np.sqrt(chance * (1 - chance) / looks[-1])
