@@ -1,8 +1,8 @@
 """Treat sepsis under a budget on vasopressors, learning only from a log of clinicians' decisions.
 
 The stays are simulated with ICU-Sepsis (Choudhary, Gupta and Thomas, 2024; MIT licence), which needs
-`pip install icu-sepsis`. It is a benchmark, and says nothing about how to treat a patient. Because the problem
-holds the simulator's model, the result also shows the policy's true values.
+`pip install icu-sepsis`. It is a benchmark, and says nothing about how to treat a patient. The problem
+holds the simulator's model, so the result also shows the policy's true values.
 """
 
 import numpy as np
