@@ -6,21 +6,20 @@ The waiting clients ask again as soon as each `Prefer: wait` runs out, as real o
 import asyncio
 import random
 import statistics
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from sqlalchemy import insert, select, text
 
 from benchmarks.measure import print_table
+from benchmarks.services import started
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.schema import jobs, new_id
 from tests.api.inputs import problem
-from tests.harness.services import Distributed, Embedded
+from tests.harness.services import Embedded
 
 STORED_JOBS = 100_000
 CLIENTS = 200
@@ -126,8 +125,8 @@ def measure(backend: str, service: Embedded) -> Iterator[dict[str, object]]:
 
 
 def rows() -> Iterator[dict[str, object]]:
-    for backend, kind in (("SQLite", Embedded), ("PostgreSQL", Distributed)):
-        with tempfile.TemporaryDirectory() as folder, kind(Path(folder), workers=1) as service:
+    for backend, host in (("SQLite", "embedded"), ("PostgreSQL", "Celery")):
+        with started(host, workers=1) as service:
             yield from measure(backend, service)
 
 

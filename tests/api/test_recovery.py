@@ -1,6 +1,5 @@
 """The API through a kill, and through an outage of its database."""
 
-
 from cmdpkit_app.api import service as service_module
 from tests.api import inputs
 from tests.api.bare import Bare

@@ -23,7 +23,7 @@ def refused(service, path, status=422, **request):
     [
         (problem(maximize="profit"), "unknown signal 'profit'"),
         (problem(transitions=[MODEL[0] | {"probability": 0.4}, *MODEL[1:]]), "sum to 0.9"),
-        (problem(transitions=[MODEL[0] | {"pay": math.nan}, *MODEL[1:]]), "NaN"),
+        (problem(transitions=[MODEL[0] | {"pay": math.nan}, *MODEL[1:]]), "row 1, column 'pay'"),
         (problem(criterion={"type": "discounted", "gamma": 1}), "gamma"),
         (problem(budget=3), "budget"),
         (problem(transitions=__file__), "transitions"),

@@ -10,6 +10,7 @@ from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
+from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from cmdpkit_app.api import datasets, examples, health, jobs, keys, learners, outputs, policies, problems
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.body_limit import BodyLimitMiddleware
@@ -38,6 +39,9 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        # Otherwise the first job of each algorithm would wait for its imports.
+        for name in ALGORITHMS:
+            load_algorithm(name)
         yield
         service.database.close()
 

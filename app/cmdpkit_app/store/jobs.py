@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Table, bindparam, func, select, update
+from sqlalchemy import Connection, RowMapping, bindparam, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError, LimitError
@@ -37,9 +37,12 @@ def submit(
             return earlier
         _check_room(connection, settings)
         _hold_inputs(connection, request)
-        _check_unseen_data(connection, request)
     columns = _limits(request.limits, settings) | request.model_dump(exclude={"options", "limits"})
-    columns["options"] = load_task(database, fields).options.model_dump(mode="json")
+    try:
+        _check_unseen_data(database, request)
+        columns["options"] = load_task(database, fields).options.model_dump(mode="json")
+    except NotFoundError:
+        raise InputError("one of the job's inputs has just been deleted") from None
     columns["kind"] = _digest(columns | {"seed": None})
     try:
         with database.write() as connection:
@@ -137,27 +140,22 @@ def _limits(asked: JobLimits, settings: Settings) -> dict[str, Any]:
 
 def _hold_inputs(connection: Connection, request: JobRequest) -> str | None:
     """Check that the inputs exist, and keep them until the transaction ends. Returns the problem's name."""
-
-    def hold(table: Table, field: str) -> RowMapping:
-        try:
-            return resources.get(connection, table, getattr(request, field), hold=True)
-        except NotFoundError as error:
-            raise InputError(str(error), field=field) from None
-
     if request.dataset_id:
-        hold(datasets, "dataset_id")
+        resources.hold(connection, datasets, request.dataset_id, field="dataset_id")
     if request.policy_id:
         of_job = connection.scalar(select(jobs.c.id).where(jobs.c.id == request.policy_id))
-        row = hold(jobs if of_job else policies, "policy_id")
+        row = resources.hold(connection, jobs if of_job else policies, request.policy_id, field="policy_id")
         if of_job and row["policy_rows"] is None:
             raise InputError(f"job {of_job} has no policy; its state is {row['state']}", field="policy_id")
-    return hold(problems, "problem_id")["name"]
+    return resources.hold(connection, problems, request.problem_id, field="problem_id")["name"]
 
 
-def _check_unseen_data(connection: Connection, request: JobRequest) -> None:
+def _check_unseen_data(database: Database, request: JobRequest) -> None:
     if not (request.policy_id and request.dataset_id):
         return
-    if job_id := job_that_learned(connection, load_policy(connection, request.policy_id), request.dataset_id):
+    with database.read() as connection:
+        job_id = job_that_learned(connection, load_policy(connection, request.policy_id), request.dataset_id)
+    if job_id:
         raise InputError(
             f"job {job_id} learned this policy from the transitions in this dataset, so they cannot judge it "
             "fairly; use that job's own certificate, or evaluate on data that the policy has never seen",

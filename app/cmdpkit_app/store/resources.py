@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, RowMapping, Select, Table, bindparam, delete, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
+from cmdpkit.errors import InputError
 from cmdpkit.resources import UNFINISHED
 from cmdpkit_app.store.chunks import Packed, delete_chunks, save_chunks
 from cmdpkit_app.store.errors import ConflictError, NotFoundError
@@ -21,11 +22,18 @@ def add(connection: Connection, table: Table, content: Packed | None = None, **c
 
 
 def get(connection: Connection, table: Table, resource_id: str, *, hold: bool = False) -> RowMapping:
-    """With `hold`, nobody can delete the row until the transaction ends."""
     row = connection.execute(_by_id(table, hold), {"id": resource_id}).mappings().first()
     if row is None:
         raise not_found(table, resource_id)
     return row
+
+
+def hold(connection: Connection, table: Table, resource_id: str, *, field: str) -> RowMapping:
+    """A row that a request's body names. Nobody can delete it until the transaction ends."""
+    try:
+        return get(connection, table, resource_id, hold=True)
+    except NotFoundError as error:
+        raise InputError(str(error), field=field) from None
 
 
 def page(

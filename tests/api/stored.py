@@ -1,0 +1,106 @@
+"""Freezing a database with one of each kind of record, beside what the API said about it.
+
+    python -m tests.api.stored
+
+adds a pair of files for the newest migration. Run it when a migration is added, and keep the older pairs.
+"""
+
+import gzip
+import json
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import update
+
+from cmdpkit_app.settings import Settings
+from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.schema import sessions
+from tests.api import inputs
+from tests.api.inputs import get, log_rows, problem, upload
+from tests.harness.services import Embedded
+
+FOLDER = Path(__file__).with_name("databases")
+KEY = "key-of-the-stored-databases"
+
+
+def batch(name):
+    episode = {"states": ["dry", "wet"] * 3 + ["dry"], "actions": ["slow"] * 6}
+    return {"id": name, "episodes": [episode | {"signals": {"pay": [1] * 6, "risk": [0] * 6}}]}
+
+
+def _post(service, path, body=None):
+    return service.http.post(f"/v1/{path}", json=body).raise_for_status().json()
+
+
+def _add_jobs(service):
+    ids = {
+        "problem": service.add_problem(problem()),
+        "finite": service.add_problem(problem(**inputs.FINITE)),
+        "dataset": upload(service, "datasets", [row | {"remark": "é"} for row in log_rows(0, 400)])["id"],
+        "policy": upload(service, "policies", inputs.ALWAYS_SLOW)["id"],
+    }
+    on_log = {"problem_id": ids["problem"], "dataset_id": ids["dataset"]}
+    online = {"algorithm": "uopt-rpgpd", "problem_id": ids["finite"]}
+    for request in (
+        {"algorithm": "plan", "problem_id": ids["problem"]},
+        {"algorithm": "frontier", "problem_id": ids["problem"]},
+        {"algorithm": "evaluate", "policy_id": ids["policy"], **on_log},
+        {"algorithm": "adaptive-dpdl", **on_log},
+        online | {"options": {"episodes": 20}},
+    ):
+        job = service.run(**request)
+        assert job["state"] == "succeeded", job["error"]
+        ids[job["algorithm"]] = job["id"]
+    endless = online | {"options": {"episodes": 10**8}}
+    assert service.run(**endless, limits={"seconds": 0.001})["state"] == "failed"
+    _post(service, f"jobs/{service.submit(**endless)}/cancel")
+    return ids
+
+
+def _add_learner(service):
+    spec = inputs.QUESTION | inputs.FINITE | {"states": ["dry", "wet"], "actions": ["slow", "fast"]}
+    learner = "learners/" + _post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]
+    _post(service, f"{learner}/episodes", batch("first"))
+    return learner, f"{learner}/frozen/" + _post(service, f"{learner}/frozen")["id"]
+
+
+def _fill(service):
+    ids = _add_jobs(service)
+    learner, frozen = _add_learner(service)
+    service.http.delete("/v1/keys/" + _post(service, "keys", {"name": "revoked"})["id"]).raise_for_status()
+    cookie = service.http.post("/v1/session").headers["Set-Cookie"].split(";")[0]
+    paths = ["problems", "datasets", "policies", "jobs", "keys", "learners"]
+    paths += [f"problems/{each['id']}/spec" for each in get(service, "problems")["items"]]
+    for job in get(service, "jobs")["items"]:
+        parts = ["", *(["/curves"] if job["outcome"] else []), *(["/policy"] if job["policy_rows"] else [])]
+        paths += [f"jobs/{job['id']}{part}" for part in parts]
+    paths += [f"{learner}/policy", f"{learner}/curves", frozen, f"{frozen}/policy"]
+    return {
+        "ids": ids | {"learner": learner},
+        "cookie": cookie,
+        "replies": {path: get(service, path) for path in paths},
+    }
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        service = Embedded(Path(folder), api_key=KEY, workers=1)
+        service.key = KEY
+        with service:
+            said = _fill(service)
+            service.api.stop()
+        database = Database(Settings(data_dir=service.data_dir))
+        with database.write() as connection:
+            connection.execute(update(sessions).values(expires_at=1e11))
+        with closing(sqlite3.connect(database.engine.url.database)) as connection:
+            [revision] = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+            dump = "\n".join(connection.iterdump())
+    FOLDER.mkdir(exist_ok=True)
+    for suffix, text in (("sql", dump), ("json", json.dumps(said))):
+        (FOLDER / f"{revision}.{suffix}.gz").write_bytes(gzip.compress(text.encode()))
+
+
+if __name__ == "__main__":
+    main()
