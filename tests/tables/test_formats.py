@@ -166,7 +166,7 @@ def test_a_preview_needs_no_usual_names(tmp_path):
 
 
 def test_a_preview_tells_a_model_from_a_log():
-    assert preview_table([{"s": 0, "a": 0, "to": 0, "prob": 1}]).mapping["probability"] == "prob"
+    assert preview_table([{"s": 0, "a": 0, "s_next": 0, "prob": 1}]).mapping["probability"] == "prob"
     assert "probability" not in preview_table(FRAME.assign(prob=0.5)).mapping
     assert not preview_table(FRAME).needs_last_row
 

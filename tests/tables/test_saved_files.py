@@ -119,6 +119,7 @@ def test_the_whole_column_settles_the_decimal_mark(log_from, delimiter, cells, o
         (";", ["5", "1.234"], "1", "could be 1234 or 1.234"),
         (";", ["5", "1.234"], "0,5", "could be 1234 or 1.234"),
         (";", ["5", "1,234"], "0.5", "could be 1234 or 1.234"),
+        (",", ["1,5", "1.234"], "0.5", "could be 1234 or 1.234"),
         (";", ["0.5", "0,5"], "1", "written like '0.5' in row 2"),
         *((",", ["5", cell], "1", "not read as 0") for cell in ("", " ", "NaN", "NA", "n/a")),
         *((",", ["5", cell], "1", "not a number") for cell in ("#DIV/0!", "5%", "$5", "1_0", "0x1", "T")),
@@ -129,6 +130,19 @@ def test_a_doubtful_number_is_refused_by_the_job_that_uses_it(log_from, delimite
     with pytest.raises(InputError, match=message) as refusal:
         rewards(log_from, delimiter, cells, other)
     assert (refusal.value.row, refusal.value.column) == (3, "reward")
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("marks", [".,", ". ", ".'", ",.", ",\xa0"])
+@pytest.mark.parametrize("form", [".3e", ".3f", ",.3f", ",.1f"])
+@pytest.mark.parametrize("value", [1.234, -1234.567])
+def test_a_fraction_in_any_locale_is_read_rightly_or_refused(log_from, delimiter, marks, form, value):
+    cell = format(value, form).translate(str.maketrans(".,", marks))
+    if cell == ("1.234" if delimiter == ";" else "1,234"):
+        with pytest.raises(InputError, match="could be 1234"):
+            rewards(log_from, delimiter, [cell])
+    else:
+        assert rewards(log_from, delimiter, [cell]) == [float(format(value, form.lstrip(",")))]
 
 
 def test_a_bad_column_matters_only_to_a_job_that_uses_it(log_from):

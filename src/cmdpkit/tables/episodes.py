@@ -12,13 +12,12 @@ STRIDE_TOLERANCE = 1e-6
 
 def order_episodes(contents: Contents) -> Flags | None:
     """Sort the rows by episode and step. Returns which rows start an episode, or None if nothing says."""
+    starts = None
     if "episode" in contents.codes:
         contents.require("episode")
         starts = _sort_by_episode(contents)
     elif "step" in contents.numbers:
         starts = _split_by_step(contents)
-    else:
-        starts = None
     if starts is not None and "step" in contents.numbers:
         _check_steps(contents, starts)
     elif starts is None and "next_state" not in contents.codes:

@@ -31,7 +31,9 @@ _MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none"
 _WORDS = {1.0: "true|yes|wahr|vrai|verdadero", 0.0: "false|no|falsch|faux|falso"}
 # In a signal, a letter may mean anything: T is also a trace of rain.
 _FLAG_WORDS = {1.0: _WORDS[1.0] + "|t|y", 0.0: _WORDS[0.0] + "|f|n"}
-_GROUPING = {".": "[, '’\xa0\u202f]", ",": "[. '’\xa0\u202f]"}
+_OTHER_MARK = {".": ",", ",": "."}
+_GROUPING = {mark: other + " '’\xa0\u202f" for mark, other in _OTHER_MARK.items()}
+_LEADING = "[1-9][0-9]{0,2}"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class NumberColumn:
         self._misfits: list[_Cell] = []
         """The cell that ruled out each other mark."""
         self._ambiguous: dict[str, _Cell] = {}
-        """By the mark in it, the first cell on which the two readings differ."""
+        """By the mark in it, the first cell such as 1.234, where that mark could be decimal or not."""
 
     @property
     def proven_mark(self) -> str | None:
@@ -71,12 +73,13 @@ class NumberColumn:
             self._codes.append(None)
             return
         texts, codes = distinct_cells(column)
+        texts = pc.utf8_trim_whitespace(texts)
 
         def first(among: Flags) -> list[_Cell]:
             found = np.flatnonzero(among[codes])[:1] if among.any() else ()
-            return [_Cell(int(rows[at]), texts[codes[at]].as_py().strip()) for at in found]
+            return [_Cell(int(rows[at]), texts[codes[at]].as_py()) for at in found]
 
-        readings = self._read(pc.utf8_trim_whitespace(texts))
+        readings = self._read(texts)
         misfits = {mark: cell for mark, (_, misfit) in readings.items() for cell in first(misfit)}
         self._misfits += sorted(misfits.values(), key=lambda cell: cell.row)
         self._readings = {
@@ -85,11 +88,11 @@ class NumberColumn:
             if mark not in misfits
         }
         self._codes.append(narrowed(codes, len(texts)))
-        if len(self._readings) == 2:
-            point, comma = np.abs(readings["."][0]), np.abs(readings[","][0])
-            for mark, is_decimal in ((".", point < comma), (",", comma < point)):
-                for cell in first(is_decimal):
-                    self._ambiguous.setdefault(mark, cell)
+        for mark in self._readings:
+            other = _OTHER_MARK[mark]
+            if self._delimiter and other not in self._ambiguous and _any_holds(texts, other):
+                pattern = rf'"?[+−-]?{_LEADING}[{other}][0-9]{{3}}"?'
+                self._ambiguous.update((other, cell) for cell in first(matches(texts, pattern)))
 
     def finish(self, marks_elsewhere: Set[str]) -> tuple[Floats, str]:
         """The values, and the decimal mark that gave them. Raises unless there is one way to read them."""
@@ -109,11 +112,16 @@ class NumberColumn:
             if first == last or not re.fullmatch(r"[+-]?[0-9.,]+", last.text):
                 raise self._error(last, "is not a number")
             raise self._error(last, f"is not a number written like {shown(first.text)} in row {first.row}")
-        if len(self._readings) == 1 or not self._ambiguous:
+        if not self._ambiguous:
             return next(iter(self._readings))
-        usual = "," if self._delimiter == ";" else "."
-        if set(self._ambiguous) == (marks_elsewhere or {usual}) and len(self._ambiguous) == 1:
-            return next(iter(self._ambiguous))
+        if self.proven_mark:
+            # One mistyped cell must not turn decimals into thousands against the other columns' word.
+            if _OTHER_MARK[self.proven_mark] not in marks_elsewhere & self._ambiguous.keys():
+                return self.proven_mark
+        elif len(self._ambiguous) == 1:
+            usual = "," if self._delimiter == ";" else "."
+            if self._ambiguous.keys() == (marks_elsewhere or {usual}):
+                return next(iter(self._ambiguous))
         mark, cell = next(iter(self._ambiguous.items()))
         raise self._error(
             cell,
@@ -129,17 +137,18 @@ class NumberColumn:
         readings = {}
         try:
             readings["."] = to_numpy(texts.cast(pa.float64())), np.zeros(len(texts), np.bool_)
-            if "," in self._readings and not pc.any(pc.match_substring(texts, ".")).as_py():
+            if "," in self._readings and not _any_holds(texts, "."):
                 readings[","] = readings["."]
         except pa.ArrowInvalid:
             pass
         return {mark: readings.get(mark) or self._read_with(mark, texts) for mark in self._readings}
 
     def _read_with(self, mark: str, texts: pa.Array) -> tuple[Floats, Flags]:
-        whole = r"[0-9]+" + (
-            rf"|[1-9][0-9]{{0,2}}(?:{_GROUPING[mark]}[0-9]{{3}})+" if self._delimiter else ""
-        )
-        number = rf"[+−-]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"
+        forms = [rf"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"]
+        if self._delimiter:
+            # One kind of separator and no exponent, or 1 234,567 and 1,234e5 would fit both marks.
+            forms += [rf"{_LEADING}(?:[{each}][0-9]{{3}})+(?:[{mark}][0-9]*)?" for each in _GROUPING[mark]]
+        number = f"[+−-]?(?:{'|'.join(forms)})"
         if self._role == "probability":
             # Only here is the unit certain: a budget on a signal could itself be in per cent.
             texts = pc.replace_substring_regex(texts, r"\s?%$", "e-2")
@@ -147,7 +156,9 @@ class NumberColumn:
             texts = pc.replace_substring_regex(texts, '^"(.*)"$', r"\1")
         values = np.full(len(texts), np.nan)
         known = matches(texts, number).copy()
-        plain = pc.replace_substring_regex(texts.take(to_arrow(np.flatnonzero(known))), _GROUPING[mark], "")
+        plain = pc.replace_substring_regex(
+            texts.take(to_arrow(np.flatnonzero(known))), f"[{_GROUPING[mark]}]", ""
+        )
         plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
         values[known] = to_numpy(plain.cast(pa.float64()))
         others = np.flatnonzero(~known)
@@ -156,6 +167,10 @@ class NumberColumn:
             found = others[matches(texts.take(to_arrow(others)), pattern)]
             values[found], known[found] = value, True
         return values, ~known
+
+
+def _any_holds(texts: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(texts, mark)).as_py())
 
 
 def _stored_numbers(column: pa.Array) -> Floats:

@@ -12,10 +12,10 @@ ColumnMapping = Mapping[str, str | None]
 """Our name to the file's. None says that no column plays that part. Any other key names a signal."""
 
 USUAL_NAMES = {
-    "state": "states obs observation observations current_state from_state state_id s s_t from",
+    "state": "states obs observation observations current_state from_state state_id s s_t",
     "action": "actions act action_id a a_t",
     "next_state": "next_states next_obs next_observation next_observations new_state new_obs to_state "
-    "state_next obs_next next_state_id successor state' s' s_next next_s s_prime sp s2 s_t+1 to",
+    "state_next obs_next next_state_id successor state' s' s_next next_s s_prime s_t+1",
     "probability": "probabilities prob probs proba transition_probability p",
     "terminated": "terminal terminals termination terminations is_terminal is_terminated",
     "truncated": "truncation truncations is_truncated timeout timeouts timed_out TimeLimit.truncated",

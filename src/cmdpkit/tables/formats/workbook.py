@@ -33,7 +33,7 @@ def read_workbook(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: 
 
 def _export_sheets(path: Path, scratch: Path, max_bytes: int) -> dict[str, Path]:
     """Each sheet as a CSV file."""
-    command = [sys.executable, "-P", workbook_export.__file__, path.absolute(), scratch, str(max_bytes)]
+    command = [sys.executable, "-P", workbook_export.__file__, *map(str, (path, scratch, max_bytes))]
     try:
         export = subprocess.run(command, capture_output=True, timeout=MAX_SECONDS, check=False)
     except subprocess.TimeoutExpired:

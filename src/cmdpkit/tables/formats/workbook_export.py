@@ -1,7 +1,7 @@
 """A program that writes each sheet of a workbook as CSV, and prints the sheets' names.
 
-It runs in a process of its own, with capped memory. Calamine holds a sheet as a full rectangle, with a copy of
-a shared text in each cell, so a tiny file can ask for gigabytes, and a failed allocation aborts.
+It runs in a process of its own, with capped memory. Calamine holds a sheet as a full rectangle, so a tiny
+file with one far cell can ask for gigabytes, and a failed allocation aborts the process.
 """
 
 import csv
