@@ -48,11 +48,11 @@ def create_learner(database: Database, request: LearnerRequest) -> LearnerInfo:
     from cmdpkit.online.live import LiveLearner
 
     with database.read() as connection:
-        resources.get(connection, problems, request.problem_id)
+        resources.hold(connection, problems, request.problem_id, field="problem_id")
         problem = load_problem(connection, request.problem_id)
     packed = pack({}, LiveLearner(problem, request.options).state())
     with database.write() as connection:
-        resources.get(connection, problems, request.problem_id, hold=True)
+        resources.hold(connection, problems, request.problem_id, field="problem_id")
         row = resources.add(connection, learners, packed, **request.model_dump())
     return LearnerInfo.model_validate(row, extra="ignore")
 
