@@ -1,9 +1,16 @@
 """Services and servers that are started once and shared. A test that harms one starts its own."""
 
+import signal
+
 import pytest
 
 from tests.harness.servers import Postgres, running
 from tests.harness.services import Distributed, Embedded
+
+
+def pytest_configure():
+    # Unwinding stops the servers, which would otherwise outlive a run that is terminated.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -18,18 +18,34 @@ from tests.harness.processes import Program, free_port, require_program
 class Postgres(Program):
     stop_signal = signal.SIGINT
 
-    def __init__(self, folder):
+    def __init__(self, folder, user="cmdpkit", password="test"):
         # Debian keeps the server's programs off the PATH.
         initdb = require_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         self.port = free_port()
         # PostgreSQL refuses to run as root, and no other user can enter root's test folders.
-        self.data = tempfile.mkdtemp(prefix="cmdpkit-postgres-")
-        options = {"cwd": self.data}
+        self.home = Path(tempfile.mkdtemp(prefix="cmdpkit-postgres-"))
+        self.data, secret = self.home / "data", self.home / "password"
+        secret.write_text(password)
+        self.login = f"{user}:{password}"
+        options = {"cwd": self.home}
         if os.geteuid() == 0:
-            shutil.chown(self.data, "nobody")
+            for path in (self.home, secret):
+                shutil.chown(path, "nobody")
             options["user"] = "nobody"
         subprocess.run(
-            [initdb, self.data, "--username=cmdpkit", "--auth=trust", "--encoding=UTF8", "--no-sync"],
+            [
+                initdb,
+                self.data,
+                "-U",
+                user,
+                "--pwfile",
+                secret,
+                "-A",
+                "scram-sha-256",
+                "-E",
+                "UTF8",
+                "--no-sync",
+            ],
             check=True,
             capture_output=True,
             **options,
@@ -39,7 +55,7 @@ class Postgres(Program):
         super().__init__(command, folder / "postgres.log", **options)
 
     def url(self, database="postgres"):
-        return f"postgresql://cmdpkit@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://{self.login}@127.0.0.1:{self.port}/{database}"
 
     def is_up(self):
         try:
@@ -57,7 +73,7 @@ class Postgres(Program):
 
     def stop(self):
         super().stop()
-        shutil.rmtree(self.data)
+        shutil.rmtree(self.home)
 
 
 class Redis(Program):
@@ -75,6 +91,11 @@ class Redis(Program):
             return True
         except redis.RedisError:
             return False
+
+    def has_carried_a_wake_up(self, password=None):
+        """Whether a worker listens, and something was published since this server started."""
+        with redis.Redis.from_url(self.url, password=password) as client:
+            return client.pubsub_numpat() > 0 and "cmdstat_publish" in client.info("commandstats")
 
 
 @contextmanager

@@ -47,8 +47,9 @@ class Api(Program):
 class Embedded:
     """`cmdpkit serve` on SQLite, with its own workers."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, env=None, **settings):
         self.folder = folder
+        self.extra_env = env or {}
         self.data_dir = folder / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -76,9 +77,13 @@ class Embedded:
     def database_url(self):
         return self.settings.get("database_url", f"sqlite:///{self.data_dir / 'cmdpkit.sqlite'}")
 
+    @property
+    def env(self):
+        return environment(**self.settings) | self.extra_env
+
     def _start(self):
         command = [*CMDPKIT, "serve", "--port", self.port]
-        self.api = Api(command, self.folder / "api.log", self.url, env=environment(**self.settings))
+        self.api = Api(command, self.folder / "api.log", self.url, env=self.env)
         self._launch(self.api).wait_until_up()
 
     def _launch(self, program):
@@ -137,6 +142,6 @@ class Distributed(Embedded):
 
     def add_worker(self):
         log = self.folder / f"worker-{len(self.workers)}.log"
-        worker = Program([*CMDPKIT, "worker"], log, env=environment(**self.settings))
+        worker = Program([*CMDPKIT, "worker"], log, env=self.env)
         self.workers.append(self._launch(worker))
         return worker

@@ -27,7 +27,8 @@ def start_publishing(broker_url: str) -> Callable[[], None]:
     def publish() -> None:
         wanted.wait()
         wanted.clear()
-        app.send_task(WAKE_TASK)
+        # Celery leaves a broadcast's exchange undeclared, and Redis then takes it for a plain queue.
+        app.send_task(WAKE_TASK, declare=[app.amqp.default_queue.exchange])
 
     # Connects now, so that the first job does not wait for that.
     wanted.set()

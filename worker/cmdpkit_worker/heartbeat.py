@@ -2,8 +2,8 @@
 
 import logging
 import math
-import time
 from collections.abc import Sequence
+from time import monotonic
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue, workers
@@ -26,13 +26,13 @@ class Heartbeat:
 
     def keep_up(self, claims: Sequence[Claim], *, warm: bool) -> None:
         """Call it often. It beats when a beat is due or there is news."""
-        if warm == self._warm and time.monotonic() < self._last_beat + self._lease / BEATS_PER_LEASE:
+        if warm == self._warm and monotonic() < self._last_beat + self._lease / BEATS_PER_LEASE:
             return
         with self._database.write() as connection:
             queue.renew(connection, claims, self._lease)
             workers.announce(connection, self._name, slots=self._slots, warm=warm, lease=self._lease)
             swept = queue.sweep(connection) if self._others_have_had_time() else []
-        now = time.monotonic()
+        now = monotonic()
         if self._was_cut_off(now):
             self._in_touch_since = now
         if warm and not self._warm:
@@ -43,7 +43,7 @@ class Heartbeat:
 
     def _others_have_had_time(self) -> bool:
         """Leases also run out while the database is down. Live workers get the chance to renew theirs."""
-        now = time.monotonic()
+        now = monotonic()
         return not self._was_cut_off(now) and now > self._in_touch_since + self._lease / 3
 
     def _was_cut_off(self, now: float) -> bool:

@@ -79,7 +79,7 @@ class Pool:
 
     def _compile_kernels(self) -> None:
         try:
-            self._compiler = SolverProcess(self._settings)
+            self._compiler = SolverProcess(self._settings.log_level)
             try:
                 if not self._draining:
                     self._compiler.call(warm_up.compile_kernels)

@@ -19,8 +19,7 @@ import psutil
 
 from cmdpkit.algorithms import ALGORITHMS
 from cmdpkit_app.logs import configure_logging
-from cmdpkit_app.settings import MB, Settings
-from cmdpkit_app.store.database import Database
+from cmdpkit_app.settings import MB
 
 # Starting a process polls all the others, which races with joining one of them in another thread.
 _bookkeeping = threading.Lock()
@@ -39,10 +38,10 @@ def start_template() -> None:
 
 
 class SolverProcess:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, log_level: str) -> None:
         context = multiprocessing.get_context("forkserver")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_answer_calls, args=(theirs, settings), daemon=True)
+        self._process = context.Process(target=_answer_calls, args=(theirs, log_level), daemon=True)
         with _bookkeeping, theirs:
             self._process.start()
         try:
@@ -51,7 +50,7 @@ class SolverProcess:
             raise ProcessDiedError from None
 
     def begin(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """Start `function(database, *arguments)`."""
+        """Start `function(*arguments)`."""
         with _noticing_death():
             self._pipe.send((function, arguments))
 
@@ -95,7 +94,7 @@ def _noticing_death() -> Iterator[None]:
         raise ProcessDiedError from None
 
 
-def _answer_calls(pipe: Connection, settings: Settings) -> None:
+def _answer_calls(pipe: Connection, log_level: str) -> None:
     # These reach the whole process group, and it is the parent that decides when a job must stop.
     for request_to_stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request_to_stop, signal.SIG_IGN)
@@ -103,12 +102,11 @@ def _answer_calls(pipe: Connection, settings: Settings) -> None:
     with suppress(OSError):
         # When memory runs out, Linux should kill a job and not the service or its database.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    configure_logging(settings.log_level)
-    database = Database(settings)
+    configure_logging(log_level)
     with suppress(EOFError, ConnectionError):
         while True:
             function, arguments = pipe.recv()
-            pipe.send(function(database, *arguments))
+            pipe.send(function(*arguments))
 
 
 def _exit_with_parent() -> None:

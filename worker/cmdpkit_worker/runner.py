@@ -3,12 +3,15 @@
 import logging
 import threading
 from collections import deque
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Self
 
 from cmdpkit.errors import InputError
 from cmdpkit.solver import Point
+from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
-from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.database import UNAVAILABLE, Database
 from cmdpkit_app.store.outputs import pack_output
 from cmdpkit_app.store.queue import Claim
 from cmdpkit_app.store.tasks import load_task
@@ -18,9 +21,19 @@ logger = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
 
+_database: ContextVar[Database] = ContextVar("database")
 
-def run_job(database: Database, claim: Claim) -> str | None:
+
+def connect(settings: Settings) -> None:
+    """Give this process the database that all of its jobs will use."""
+    _database.set(database := Database(settings))
+    with suppress(*UNAVAILABLE):
+        database.read().close()
+
+
+def run_job(claim: Claim) -> str | None:
     """Returns why the job failed, or None."""
+    database = _database.get()
     try:
         task = patiently(lambda: load_task(database, vars(claim)))
         with Reporter(database, claim) as reporter:

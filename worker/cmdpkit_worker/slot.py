@@ -11,10 +11,9 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
 from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.queue import Claim
-from cmdpkit_worker import warm_up
+from cmdpkit_worker import runner, warm_up
 from cmdpkit_worker.process import ProcessDiedError, SolverProcess
 from cmdpkit_worker.retry import RETRY_SECONDS, write_patiently
-from cmdpkit_worker.runner import run_job
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ class Slot:
     def _work_until_closed(self) -> None:
         while self.run or not self._closed:
             try:
-                self._work_with(SolverProcess(self._settings))
+                self._work_with(SolverProcess(self._settings.log_level))
             except Exception:
                 if not self._closed:
                     logger.exception("a slot starts again after an error")
@@ -93,9 +92,10 @@ class Slot:
 
     def _work_with(self, process: SolverProcess) -> None:
         """Returns when the process can serve no longer. It rehearses a step at a time, between jobs."""
-        self._process = process
-        self._wake_pool()
         try:
+            process.call(runner.connect, self._settings)
+            self._process = process
+            self._wake_pool()
             # An idle process has nothing to say, unless it has died.
             while self._process and not process.is_done() and process.memory_mb() < MAX_IDLE_MB:
                 self._news.clear()
@@ -132,7 +132,7 @@ class Slot:
         """None if the job ran to its end, since the process commits that itself."""
         memory_before, cpu_before = process.memory_mb(), process.cpu_seconds()
         started = time.monotonic()
-        process.begin(run_job, run.claim)
+        process.begin(runner.run_job, run.claim)
         while not process.is_done(WATCH_SECONDS):
             run.cpu_seconds = process.cpu_seconds() - cpu_before
             if ending := self._reason_to_stop(

@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -26,7 +27,6 @@ from cmdpkit.problem import Problem
 from cmdpkit.record import Record
 from cmdpkit.sampling import sample_log
 from cmdpkit.transitions import Log
-from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.outputs import pack_output
 
 logger = logging.getLogger(__name__)
@@ -42,16 +42,27 @@ BRIEF = {"iterations": 20, "episodes": 20}
 BACKGROUND_NICENESS = 5
 
 
-def compile_kernels(database: Database) -> None:
-    """Fill Numba's cache on disk. Of workers that share an installation, one compiles and the rest wait."""
+def compile_kernels() -> None:
+    """Fill Numba's cache on disk, at a priority below that of jobs."""
     os.nice(BACKGROUND_NICENESS)
-    # A folder can be locked by a user who may not write to it. The lock ends with this process.
-    fcntl.flock(os.open(Path(cmdpkit.__file__).parent, os.O_RDONLY), fcntl.LOCK_EX)
-    while rehearse_next(database):
-        pass
+    with compilers_turn():
+        while rehearse_next():
+            pass
 
 
-def rehearse_next(database: Database) -> bool:
+@contextmanager
+def compilers_turn() -> Iterator[None]:
+    """Of the workers that share an installation, one compiles while the rest wait and then read its cache."""
+    # A folder can be locked even by a user who may not write to it.
+    folder = os.open(Path(cmdpkit.__file__).parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def rehearse_next() -> bool:
     """False when this process has none left."""
     rehearsal = next(_remaining(), None)
     if rehearsal is None:

@@ -95,6 +95,13 @@ def migrate(data_dir: DataDir = None) -> None:
         print("The database is up to date.")
 
 
+def warm_up() -> None:
+    """Compile every kernel now, as when building an image. `serve` and `worker` do so in the background."""
+    from cmdpkit_worker.warm_up import compile_kernels
+
+    compile_kernels()
+
+
 @keys.command("show")
 def show_key(data_dir: DataDir = None) -> None:
     """Print the first key: the one in CMDPKIT_API_KEY, or else the one in the data folder."""
@@ -128,8 +135,8 @@ def list_keys(data_dir: DataDir = None) -> None:
     from cmdpkit_app.store import keys as store
 
     with _migrated(_settings(data_dir=data_dir)) as database, database.read() as connection:
-        for key in store.all_keys(connection):
-            show(f"{key['id']}  {'revoked' if key['revoked_at'] else 'active '}  {key['name']}")
+        for key in store.list_keys(connection, sys.maxsize - 1).items:
+            show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.name}")
 
 
 @keys.command("revoke")

@@ -1,0 +1,45 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    # The script installs the servers and the browser that the tests need from Debian's packages.
+    container:
+      image: python:3.11-bookworm
+      options: --init
+    steps:
+      - uses: actions/checkout@v4
+      - name: Give the tests a Compose that can validate the file
+        run: |
+          curl --fail --location --output /usr/local/bin/docker-compose \
+            https://github.com/docker/compose/releases/download/v2.29.7/docker-compose-linux-x86_64
+          chmod +x /usr/local/bin/docker-compose
+      - run: .ci/run
+
+  compose:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - name: Make the secrets
+        run: |
+          for name in CMDPKIT_API_KEY POSTGRES_PASSWORD REDIS_PASSWORD; do
+            secret=$(openssl rand -hex 32)
+            echo "::add-mask::$secret"
+            echo "$name=$secret" >> "$GITHUB_ENV"
+          done
+      - run: docker compose up --build --wait --scale worker=2 api worker
+      - run: python3 scripts/smoke_test.py http://127.0.0.1:8000
+      - if: failure()
+        run: docker compose logs
+      - if: always()
+        run: docker compose down --volumes
