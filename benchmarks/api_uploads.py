@@ -1,4 +1,4 @@
-"""Large inputs over HTTP: a log beside pandas, and each kind of input at its usual size and at ten times that.
+"""Large inputs over HTTP: a log beside pandas, and each kind of input at one and ten times its usual size.
 
 Usage: python -m benchmarks.api_uploads [ROWS]. Memory is the API process's, as Linux reports it.
 """

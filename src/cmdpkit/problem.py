@@ -20,7 +20,8 @@ class Problem:
 
     spec: Spec
     transitions: ModelTable | None = None
-    model: Model | None = field(init=False, default=None)
+    model: Model | None = field(default=None, kw_only=True)
+    """Built from `transitions`. Without them, pass only a model that was built for this same spec."""
     notes: tuple[str, ...] = field(init=False, default=())
 
     def __post_init__(self) -> None:

@@ -12,11 +12,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import update
+from sqlalchemy import delete, insert, update
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.database import Database
-from cmdpkit_app.store.schema import sessions
+from cmdpkit_app.store.schema import sessions, workers
 from tests.api import inputs
 from tests.api.inputs import get, log_rows, problem, upload
 from tests.harness.services import Embedded
@@ -94,6 +94,8 @@ def main():
         database = Database(Settings(data_dir=service.data_dir))
         with database.write() as connection:
             connection.execute(update(sessions).values(expires_at=1e11))
+            connection.execute(delete(workers))
+            connection.execute(insert(workers).values(id="worker", slots=1, warm=True, expires_at=0))
         with closing(sqlite3.connect(database.engine.url.database)) as connection:
             [revision] = connection.execute("SELECT version_num FROM alembic_version").fetchone()
             dump = "\n".join(connection.iterdump())

@@ -15,12 +15,15 @@ from cmdpkit.examples.machine import machine
 from cmdpkit.policy import Policy
 from cmdpkit.resources import JobRequest
 from cmdpkit.sampling import sample_log
+from cmdpkit.tables.problems import read_problem
 from cmdpkit.transitions import NO_STATE, Defect
 from cmdpkit_app import store
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import chunks, curves, inputs, jobs, records, schema
 from cmdpkit_app.store.digests import log_digest, policy_digest
 from cmdpkit_app.store.migrate import migrate
+from tests.api.inputs import MODEL
+from tests.api.inputs import problem as road
 
 
 def contents(table):
@@ -64,7 +67,7 @@ def test_a_transaction_that_fails_leaves_nothing(database):
         assert connection.scalar(select(func.count()).select_from(schema.chunks)) == 0
 
 
-def test_records_come_back_as_they_were_saved(database):
+def test_logs_and_policies_come_back_as_they_were_saved(database):
     migrate(database)
     problem, policy = machine(), random_policy(0)
     log = sample_log(problem, episodes=6000, max_steps=100)
@@ -72,17 +75,33 @@ def test_records_come_back_as_they_were_saved(database):
     assert log.signals["profit"].nbytes > chunks.CHUNK_BYTES
 
     with database.read() as connection:
-        loaded = records.load_problem(connection, inputs.add_problem(database, problem).id)
         pairs = [
-            (loaded.transitions, problem.transitions),
             (records.load_log(connection, inputs.add_dataset(database, log).id), log),
             (records.load_policy(connection, inputs.add_policy(database, policy).id), policy),
         ]
 
-    assert loaded.spec == problem.spec
     for found, saved in pairs:
         np.testing.assert_equal(contents(found), contents(saved))
         assert found.state.dtype == saved.state.dtype
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_a_problem_comes_back_as_it_was_saved(database, steps):
+    migrate(database)
+    spec = road(terminal=["off"])
+    if steps:
+        # The middle step omits an action, so the steps differ in length.
+        rows = [row | {"step": step} for step in range(steps) for row in MODEL[2 * (step == 1) :]]
+        spec |= {"criterion": {"type": "finite_horizon", "horizon": steps}, "transitions": rows}
+    saved = read_problem(spec)
+
+    with database.read() as connection:
+        found = records.load_problem(connection, inputs.add_problem(database, saved).id)
+
+    assert (found.spec, found.notes, len(found.model.steps)) == (saved.spec, saved.notes, steps or 1)
+    np.testing.assert_equal(
+        *([contents(part) for part in (each.model.space, *each.model.steps)] for each in (found, saved))
+    )
 
 
 def test_curves_are_read_after_an_index_and_thinned_evenly(database):

@@ -45,8 +45,7 @@ def test_the_newest_stored_database_has_a_record_in_each_table(tmp_path):
             name: connection.scalar(select(func.count()).select_from(table))
             for name, table in metadata.tables.items()
         }
-    # A worker's row goes when the worker does.
-    assert [name for name, count in rows.items() if not count] == ["workers"]
+    assert [name for name, count in rows.items() if not count] == []
 
 
 @pytest.mark.parametrize("revision", REVISIONS)

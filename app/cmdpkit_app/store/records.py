@@ -1,76 +1,109 @@
 """Problems, logs and policies, to chunks and back."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 from sqlalchemy import Connection
 
+from cmdpkit.arrays import Floats
+from cmdpkit.model import Dynamics, Model
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
+from cmdpkit.space import Space
 from cmdpkit.spec import Spec
-from cmdpkit.transitions import Defect, Log, ModelTable, Transitions
-from cmdpkit_app.store.chunks import Packed, load_chunks, pack
+from cmdpkit.transitions import Defect, Log
+from cmdpkit_app.store.chunks import Arrays, Packed, load_chunks, pack
 
-_TEXTS = ("states", "actions", "notes")
-_ROWS = ("state", "action", "next_state", "terminated")
+_LABELS = ("states", "actions")
+_SPACE = ("terminal", "pair_state", "pair_action")
+_OUTCOMES = ("next_state", "ends", "probability")
+_LOG = ("state", "action", "next_state", "terminated", "episode_first")
+_POLICY = ("state", "action", "probability", "step")
 _SIGNAL = "signal:"
 
 
 def pack_problem(problem: Problem) -> Packed:
-    spec = {"spec": problem.spec.model_dump(mode="json")}
-    if problem.transitions is None:
-        return pack(spec, {})
-    fields, arrays = _split_transitions(problem.transitions, "probability", "step")
-    return pack(spec | fields, arrays)
+    """It keeps the model and not its table, so that no job spends time on building the model again."""
+    fields, model = {"spec": problem.spec.model_dump(mode="json")}, problem.model
+    if model is None:
+        return pack(fields, {})
+    steps = [_take(step, "pair_first", *_OUTCOMES) | _prefixed(step.signals) for step in model.steps]
+    arrays = (
+        steps[0]
+        if len(steps) == 1
+        else {name: np.concatenate([each[name] for each in steps]) for name in steps[0]}
+    )
+    return pack(
+        fields | _take(model.space, *_LABELS) | _take(model, "notes"), _take(model.space, *_SPACE) | arrays
+    )
 
 
 def load_problem(connection: Connection, problem_id: str) -> Problem:
     fields, arrays = load_chunks(connection, problem_id)
-    transitions = ModelTable(**_join_transitions(fields, arrays)) if arrays else None
-    return Problem(Spec.model_validate(fields["spec"]), transitions)
+    spec = Spec.model_validate(fields["spec"])
+    if not arrays:
+        return Problem(spec)
+    space = Space(**_tuples(fields, *_LABELS), **_pick(arrays, *_SPACE))
+    return Problem(spec, model=Model(space, tuple(_steps(space, arrays)), **_tuples(fields, "notes")))
 
 
 def pack_log(log: Log) -> Packed:
-    return pack(*_split_transitions(log, "episode_first"))
+    defects = {name: asdict(defect) for name, defect in log.defects.items()}
+    return pack(
+        _take(log, *_LABELS, "notes") | {"defects": defects}, _take(log, *_LOG) | _prefixed(log.signals)
+    )
 
 
 def load_log(connection: Connection, dataset_id: str) -> Log:
-    return Log(**_join_transitions(*load_chunks(connection, dataset_id)))
+    fields, arrays = load_chunks(connection, dataset_id)
+    defects = {name: Defect(**defect) for name, defect in fields["defects"].items()}
+    return Log(
+        **_tuples(fields, *_LABELS, "notes"),
+        **_pick(arrays, *_LOG),
+        signals=_signals(arrays),
+        defects=defects,
+    )
 
 
 def pack_policy(policy: Policy) -> Packed:
-    return pack(_take(policy, *_TEXTS), _take(policy, "state", "action", "probability", "step"))
+    return pack(_take(policy, *_LABELS, "notes"), _take(policy, *_POLICY))
 
 
 def load_policy(connection: Connection, owner_id: str) -> Policy:
     """By the id of an uploaded policy, or of the job that returned it."""
     fields, arrays = load_chunks(connection, owner_id)
-    return Policy(**_texts(fields) | arrays)
+    return Policy(**_tuples(fields, *_LABELS, "notes"), **_pick(arrays, *_POLICY))
+
+
+def _steps(space: Space, arrays: Arrays) -> Iterator[Dynamics]:
+    stop = 0
+    for pair_first in arrays["pair_first"].reshape(-1, space.pairs + 1):
+        start, stop = stop, stop + pair_first[-1]
+        yield Dynamics(
+            state_count=len(space.states),
+            pair_first=pair_first,
+            signals={name: values[start:stop] for name, values in _signals(arrays).items()},
+            **{name: arrays[name][start:stop] for name in _OUTCOMES},
+        )
 
 
 def _take(record: object, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(record, name)) is not None}
 
 
-def _texts(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(fields[name]) for name in _TEXTS}
+def _pick(arrays: Arrays, *names: str) -> dict[str, Any]:
+    return {name: arrays.get(name) for name in names}
 
 
-def _split_transitions(
-    table: Transitions, *own_arrays: str
-) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    defects = {name: asdict(defect) for name, defect in table.defects.items()}
-    signals = {_SIGNAL + name: values for name, values in table.signals.items()}
-    return _take(table, *_TEXTS) | {"defects": defects}, _take(table, *_ROWS, *own_arrays) | signals
+def _tuples(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: tuple(fields[name]) for name in names}
 
 
-def _join_transitions(fields: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
-    return {
-        **_texts(fields),
-        **{name: array for name, array in arrays.items() if not name.startswith(_SIGNAL)},
-        "signals": {
-            name.removeprefix(_SIGNAL): each for name, each in arrays.items() if name.startswith(_SIGNAL)
-        },
-        "defects": {name: Defect(**defect) for name, defect in fields["defects"].items()},
-    }
+def _prefixed(signals: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {_SIGNAL + name: values for name, values in signals.items()}
+
+
+def _signals(arrays: Arrays) -> dict[str, Floats]:
+    return {name.removeprefix(_SIGNAL): each for name, each in arrays.items() if name.startswith(_SIGNAL)}

@@ -21,8 +21,8 @@ def add(connection: Connection, table: Table, content: Packed | None = None, **c
     return row
 
 
-def get(connection: Connection, table: Table, resource_id: str, *, hold: bool = False) -> RowMapping:
-    row = connection.execute(_by_id(table, hold), {"id": resource_id}).mappings().first()
+def get(connection: Connection, table: Table, resource_id: str) -> RowMapping:
+    row = connection.execute(_by_id(table), {"id": resource_id}).mappings().first()
     if row is None:
         raise not_found(table, resource_id)
     return row
@@ -30,10 +30,11 @@ def get(connection: Connection, table: Table, resource_id: str, *, hold: bool = 
 
 def hold(connection: Connection, table: Table, resource_id: str, *, field: str) -> RowMapping:
     """A row that a request's body names. Nobody can delete it until the transaction ends."""
-    try:
-        return get(connection, table, resource_id, hold=True)
-    except NotFoundError as error:
-        raise InputError(str(error), field=field) from None
+    query = _by_id(table).with_for_update(read=True, key_share=True)
+    row = connection.execute(query, {"id": resource_id}).mappings().first()
+    if row is None:
+        raise InputError(str(not_found(table, resource_id)), field=field)
+    return row
 
 
 def page(
@@ -69,6 +70,5 @@ def not_found(table: Table, resource_id: str) -> NotFoundError:
 
 
 @cache
-def _by_id(table: Table, hold: bool) -> Select[*tuple[Any, ...]]:
-    query = select(table).where(table.c.id == bindparam("id"))
-    return query.with_for_update(read=True, key_share=True) if hold else query
+def _by_id(table: Table) -> Select[*tuple[Any, ...]]:
+    return select(table).where(table.c.id == bindparam("id"))
