@@ -32,7 +32,9 @@ function basis(job) {
 function budgetCell(report, job) {
   if (!report) return MISSING;
   const { limit } = sideOf(report);
-  const bound = job.result.certificate.basis !== "model" && `, bound ${against(report.bound, limit)}`;
+  const bound =
+    job.result.certificate.basis !== "model" &&
+    (report.bound == null ? ", no bound" : `, bound ${against(report.bound, limit)}`);
   return [el("strong", against(report.value, limit)), bound, el("div", badge(VERDICTS[report.verdict], ""))];
 }
 

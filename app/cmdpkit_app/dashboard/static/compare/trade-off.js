@@ -1,6 +1,6 @@
 // Each job's objective against one budgeted signal, with a whisker out to its bound.
 
-import { budgetLine, draw, seriesColour } from "../shared/charts.js";
+import { budgetLine, draw, roomAround, seriesColour } from "../shared/charts.js";
 import { finding, sideOf } from "../shared/jobs.js";
 
 const SYMBOLS = { certified: "circle", not_certified: "circle-open", violated: "x" };
@@ -8,34 +8,53 @@ const SYMBOLS = { certified: "circle", not_certified: "circle-open", violated: "
 const reportsOn = (job, signal) =>
   job.result.certificate.constraints.filter((each) => each.signal === signal);
 
-function trace({ job, name, series }, signal) {
-  const reports = reportsOn(job, signal);
-  const value = reports[0].value;
-  const reach = (sign) => Math.max(0, ...reports.map(({ bound }) => sign * ((bound ?? value) - value)));
-  const color = seriesColour(series);
+/** With no bound, the whisker is an arrow past the budget. A bare point would look the safest of all. */
+function whisker(report, y, color) {
+  const { value, bound } = report;
+  const { limit, sign } = sideOf(report);
+  const end = bound ?? sign * Math.max(...[limit, value].flatMap(roomAround).map((each) => sign * each));
+  const symbol = bound != null ? "line-ns-open" : `triangle-${sign > 0 ? "right" : "left"}`;
   return {
-    x: [value],
+    x: [value, end],
+    y: [y, y],
+    mode: "lines+markers",
+    line: { color, width: 2, dash: bound == null ? "dot" : "solid" },
+    marker: { color, symbol, size: [0, 10], opacity: 1, line: { width: bound == null ? 0 : 2 } },
+    showlegend: false,
+    hoverinfo: "skip",
+  };
+}
+
+function traces({ job, name, series }, signal) {
+  const reports = reportsOn(job, signal).filter((report) => report.value != null);
+  const color = seriesColour(series);
+  const point = {
+    x: [reports[0]?.value],
     y: [job.objective.value],
     name: `${name}: ${finding(job).label.toLowerCase()}`,
     mode: "markers",
     marker: { color, size: 12, symbol: SYMBOLS[job.verdict], line: { color, width: 2 } },
-    error_x: { array: [reach(1)], arrayminus: [reach(-1)], color, thickness: 2 },
   };
+  const estimated = job.result.certificate.basis === "model" ? [] : reports;
+  return [point, ...estimated.map((report) => whisker(report, job.objective.value, color))].map((trace) => ({
+    ...trace,
+    legendgroup: job.id,
+  }));
 }
 
 export function drawTradeOff(area, entries, signal) {
   const budgeted = entries.filter(({ job }) => reportsOn(job, signal).length > 0);
-  const limits = new Set(
-    budgeted.flatMap(({ job }) => reportsOn(job, signal)).map((report) => sideOf(report).limit),
-  );
+  const limits = [
+    ...new Set(budgeted.flatMap(({ job }) => reportsOn(job, signal)).map((report) => sideOf(report).limit)),
+  ];
   const objectives = new Set(budgeted.map(({ job }) => job.objective.signal));
   return draw(
     area,
-    budgeted.map((entry) => trace(entry, signal)),
+    budgeted.flatMap((entry) => traces(entry, signal)),
     {
-      xaxis: { title: `${signal}, with a whisker to any bound` },
+      xaxis: { title: signal, autorangeoptions: { include: limits.flatMap(roomAround) } },
       yaxis: { title: [...objectives].join(", ") },
-      shapes: [...limits].map((limit) => budgetLine("x", limit)),
+      shapes: limits.map((limit) => budgetLine("x", limit)),
       showlegend: true,
       uirevision: signal,
     },

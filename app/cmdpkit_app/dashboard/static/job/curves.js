@@ -43,7 +43,7 @@ export class Curves {
   }
 
   #repaint() {
-    return Promise.all(this.#painters.map((paint) => paint()));
+    for (const paint of this.#painters) paint();
   }
 
   async refresh({ job, problem }) {

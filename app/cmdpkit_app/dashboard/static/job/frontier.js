@@ -54,7 +54,7 @@ export function frontierCard({ job, problem }) {
 
   const input = numberInput("Any other budget");
   const controls = el("div.row", el("label.row", "Any other budget", input), el("button", "Get its policy"));
-  const form = el("form.line", { novalidate: true }, el("div.field", { "data-field": "" }, controls));
+  const form = el("form.other-budget", { novalidate: true }, el("div.field", { "data-field": "" }, controls));
   onSubmit(form, () => choose(numberIn(input)));
 
   const own = budgetsOf(job, problem).flatMap((each) =>

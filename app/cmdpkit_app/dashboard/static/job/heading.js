@@ -23,7 +23,7 @@ function banner({ label, tone, symbol }, sentence, ...more) {
 
 function showVerdict(job) {
   if (!job.result) {
-    const detail = job.state === "running" ? progress : job.error && el("p", job.error);
+    const detail = job.state === "running" ? progress : job.error && el("p", `Reason: ${job.error}`);
     return banner(STATES[job.state], WITHOUT_RESULT[job.state], detail);
   }
   const [sentence, ...rest] = job.result.certificate.reason.split(/(?<=\.) (?=[A-Z])/);

@@ -24,7 +24,7 @@ function createRow(job, { ticked, onTick, onCancel }) {
     "td",
     "td.wide-only",
     "td.number.wide-only",
-    "td.number.muted.wide-only",
+    "td.number.muted.timing",
   ].map((cell) => el(cell));
   const node = el(
     "tr",
@@ -34,7 +34,7 @@ function createRow(job, { ticked, onTick, onCancel }) {
     state,
     verdict,
     objective,
-    el("td.muted.nowrap.wide-only", when(job.created_at)),
+    el("td.muted.nowrap.timing", when(job.created_at)),
     took,
   );
 

@@ -35,7 +35,7 @@ async function call(url, init) {
 }
 
 export const get = (path, query, headers) => call(address(path, query), { headers });
-export const remove = (path) => call(path, { method: "DELETE" });
+export const remove = (path) => call(path, { method: "DELETE", keepalive: true });
 
 /** Null if there is no such thing. */
 export const find = (path) =>

@@ -39,7 +39,7 @@ export function seriesColour(index) {
 }
 
 export const chartArea = (description, size = "") =>
-  el(`div.chart${size}`, { role: "img", "aria-label": description });
+  el(`div.chart${size}`, { role: "group", "aria-label": description });
 
 /** The span to draw around a budget at the least, so that a rounding error never looks like a gap. */
 export const roomAround = (limit) => [-1, 1].map((sign) => limit + sign * (0.1 * Math.abs(limit) || 1e-6));
@@ -55,7 +55,7 @@ export const budgetLine = (axis, limit) => ({
     text: "budget",
     textposition: "end",
     textangle: 0,
-    xanchor: "right",
+    ...(axis === "y" ? { xanchor: "right", yanchor: "bottom" } : { xanchor: "left", yanchor: "top" }),
     font: { color: colour("bad"), size: 11 },
   },
 });
@@ -80,7 +80,7 @@ export async function draw(area, traces, { xaxis, yaxis, ...layout } = {}) {
     plot_bgcolor: colour("card"),
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
     margin: { l: 44, r: 8, t: 28, b: 40 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
+    legend: { orientation: "h", tracegroupgap: 0, x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") } },
     uirevision: "kept",
     xaxis: { ...axis, showline: true, ...titled(xaxis) },

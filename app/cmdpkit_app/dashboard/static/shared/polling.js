@@ -19,7 +19,8 @@ export async function poll(refresh) {
     let pause = RETRY_MS;
     try {
       pause = await refresh();
-      byId("disconnected").hidden = true;
+      // A call that failed while the service was away is old news once it is back.
+      if (!byId("disconnected").hidden) byId("disconnected").hidden = byId("failure").hidden = true;
     } catch (error) {
       if (!(error instanceof ApiError && error.passing)) throw error;
       byId("disconnected").hidden = false;

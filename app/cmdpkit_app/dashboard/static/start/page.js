@@ -124,6 +124,8 @@ export function start() {
   onFiles(takeFiles);
   onSubmit(byId("mapping"), takeColumns);
   byId("mapping").addEventListener("change", withdrawQuestion);
+  // A log that no job used is not left behind on the service.
+  window.addEventListener("pagehide", withdrawQuestion);
   byId("drop-spec").addEventListener("click", () => location.reload());
   return showExamples();
 }

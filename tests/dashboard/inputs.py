@@ -1,0 +1,50 @@
+"""Files and jobs for the dashboard to show."""
+
+import csv
+import io
+
+import numpy as np
+
+from cmdpkit.examples.machine import OUTCOMES, machine
+from cmdpkit.sampling import sample_log
+
+MODEL_COLUMNS = ("state", "action", "next_state", "probability", "profit", "downtime")
+
+
+def csv_file(name, header, rows):
+    """In the form that Playwright gives to a file input."""
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return {"name": name, "mimeType": "text/csv", "buffer": text.getvalue().encode()}
+
+
+def log_rows(episodes):
+    """Episode, state, action, profit and downtime. The rows say neither what came next nor how they end."""
+    log = sample_log(machine(), episodes=episodes, max_steps=50)
+    return zip(
+        np.repeat(np.arange(episodes), np.diff(log.episode_first)),
+        np.array(log.states)[log.state],
+        np.array(log.actions)[log.action],
+        log.signals["profit"],
+        log.signals["downtime"],
+        strict=True,
+    )
+
+
+def machine_spec(**changes):
+    transitions = [dict(zip(MODEL_COLUMNS, row, strict=True)) for row in OUTCOMES]
+    return machine().spec.model_dump(mode="json") | {"transitions": transitions} | changes
+
+
+def example(service, name):
+    return service.http.post(f"/v1/examples/{name}").raise_for_status().json()
+
+
+def plan(service, **changes):
+    return service.run(algorithm="plan", problem_id=service.add_problem(machine_spec(**changes)))
+
+
+def submit_long_job(service):
+    """It runs for many minutes, and adds to its curves all the while."""
+    options = {"preset": "paper", "episodes": 10**8, "evaluate_every": 2000}
+    return service.submit(**example(service, "online") | {"options": options})
