@@ -77,6 +77,12 @@ class AveragePricer(Pricer):
     def flow_signals(self) -> Floats:
         return np.hstack((self.signals, np.zeros_like(self.signals)))
 
+    def spare_choices(self) -> float:
+        """With a single class, the way to it changes no long-run mean."""
+        if not self._recurrence.is_unichain:
+            return np.inf
+        return np.split(self.usable, 2)[0].sum() - self._decisions.states
+
     def explorer(self) -> Column:
         average, matrix = self._decisions.uniform_walk(np.split(self.usable, 2)[0])
         flows = self._flows(Recurrence(matrix, average @ self._decisions.can_end > 0, self._tick), average)

@@ -1,7 +1,7 @@
 """From an optimal mixture to the one policy that is returned.
 
-The policy that takes each action in proportion to the mixture's flow has the mixture's values, unless the flow
-falls into parts that do not meet. That can happen under `total` and `average`, so each candidate is evaluated.
+The policy that takes each action in proportion to the mixture's flow has the mixture's values, unless the
+flow falls into parts that do not meet. Under `total` and `average` it can, so each candidate is evaluated.
 """
 
 from collections.abc import Iterator
@@ -16,13 +16,13 @@ from cmdpkit.planning.evaluation import certificate_of
 from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.pricer import Column, Pricer
-from cmdpkit.planning.search import Search
+from cmdpkit.planning.search import LEEWAY, Search
 from cmdpkit.results.certificate import Certificate
 
-# A policy reaches the optimum if it is within this many times the tolerance of the search.
-LEEWAY = 10
 # Ties are broken only for a saving of at least this, in the budgets' scales.
 WORTHWHILE = 1e-9
+# Breaking ties may take this many rounds more than the optimum did.
+TIE_ROUNDS = 200
 # The share of flow that joins separate parts: along tied actions, which costs nothing, and along any.
 FREE_SHARE, COSTLY_SHARES = 1e-2, (1e-6, 1e-3)
 
@@ -80,10 +80,11 @@ def _safest_of_ties(search: Search, goal: Goal, optimum: Optimum, flows: Floats)
     two_sided = (goal.rows > 0).any(axis=0) & (goal.rows < 0).any(axis=0)
     thrift = -(~priced / goal.scales) @ goal.rows * ~two_sided
     # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
-    if not thrift.any() or search.pricer.usable.sum() - search.pricer.equations <= priced.sum():
+    if not thrift.any() or search.pricer.spare_choices() <= priced.sum():
         return flows
     optimal = goal.with_row(-goal.objective, -goal.objective @ optimum.values)
-    safest = search.optimise(replace(optimal, objective=thrift), [Column(optimum.values, flows.copy)])
+    brief = replace(search, most_rounds=TIE_ROUNDS + search.rounds)
+    safest = brief.optimise(replace(optimal, objective=thrift), [Column(optimum.values, flows.copy)])
     keeps_all = safest.status != "infeasible" and optimal.excess(safest.values).max() <= search.tolerance
     return safest.flows() if keeps_all and thrift @ (safest.values - optimum.values) > WORTHWHILE else flows
 

@@ -31,15 +31,15 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
     ]
     others = f" and {len(moves) - NAMED} more changes" if len(moves) > NAMED else ""
     policies = "policy that ends its episodes" if spec.criterion.type == "total" else "policy"
-    reason = f"No {policies} keeps all the budgets; the nearest that can be met have {', '.join(moves[:NAMED])}{others}."
+    reason = f"No {policies} keeps all the budgets, but one would with {', '.join(moves[:NAMED])}{others}."
     nearest = list(_moved(spec.constraints, iter(missed), values))
     return _without_policy("infeasible", spec, found, reason, "violated", missed, nearest)
 
 
 def unbounded(spec: Spec, found: Plan | None) -> Result:
     reason = (
-        f"There is no best policy: {spec.objective} can be made as {'large' if spec.maximize else 'small'} as "
-        "you like within the budgets, by putting off the end of the episode."
+        f"There is no best policy: {spec.objective} can be made as {'large' if spec.maximize else 'small'} "
+        "as you like within the budgets, by putting off the end of the episode."
     )
     return _without_policy("unbounded", spec, found, reason, "not_certified")
 

@@ -7,6 +7,7 @@ between two known points either finds a corner above the chord or shows that the
 
 import heapq
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -201,7 +202,7 @@ def _room(left: Tangent, right: Tangent) -> float:
 def _corners(points: list[Tangent], negligible: float) -> list[Tangent]:
     """Drop the points that lie along an edge, and a last one that gains nothing."""
     corners = points[:1]
-    for point, following in zip(points[1:], points[2:], strict=False):
+    for point, following in pairwise(points[1:]):
         if _height(corners[-1], point, following) > negligible / 100:
             corners.append(point)
     return [*corners, points[-1]] if points[-1].reward - corners[-1].reward > negligible / 100 else corners

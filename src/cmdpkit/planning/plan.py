@@ -8,11 +8,12 @@ from cmdpkit.arrays import Flags
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance
 from cmdpkit.labels import preview
-from cmdpkit.planning.choice import LEEWAY, Candidate, choose_policy
+from cmdpkit.planning.choice import Candidate, choose_policy
 from cmdpkit.planning.endings import NEVER_ENDS, infeasible, unbounded
 from cmdpkit.planning.evaluation import certificate_of, finite, objective_of
 from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
 from cmdpkit.planning.policy_values import model_of, policy_values
+from cmdpkit.planning.search import LEEWAY
 from cmdpkit.planning.total import has_traps
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Result

@@ -42,19 +42,18 @@ def _over_horizon(instance: Instance, policy: Floats, tick: Tick) -> tuple[Float
     model, space, signals = model_of(instance), instance.space, instance.spec.signals
     horizon = instance.spec.horizon or 0
     visits, present = np.zeros((len(model.steps), space.pairs)), instance.initial
-    arrivals = [dynamics.successors.T for dynamics in model.steps]
     for step, chances in enumerate(np.broadcast_to(policy, (horizon, space.pairs))):
         tick()
         layer = step % len(model.steps)
         taken = present[space.pair_state] * chances
         visits[layer] += taken
-        present = arrivals[layer] @ taken
+        present = model.steps[layer].predecessors @ taken
     value, size = np.zeros(len(signals)), np.zeros(len(signals))
     for step, (dynamics, taken) in enumerate(zip(model.steps, visits, strict=True)):
         if (unknown := (taken > 0) & ~dynamics.available).any():
             where = f"{space.describe(int(unknown.argmax()))} at step {step}"
             return value + np.nan, size, f"The policy reaches {where}, for which the model has no rows."
-        means = np.array([dynamics.mean(signal) for signal in signals])
+        means = np.array([dynamics.means[signal] for signal in signals])
         value += means @ taken
         size += np.abs(means) @ taken
     return value, ROUNDING * horizon * size, ""

@@ -62,6 +62,10 @@ class Pricer(ABC):
         """(signals, V) What a unit of each variable yields."""
         return self.signals
 
+    def spare_choices(self) -> float:
+        """How many more variables are usable than one policy needs."""
+        return self.usable.sum() - self.equations
+
     def basis(self) -> Offsets | None:
         """One variable for each flow equation, those of the last best policy, if that makes a basis."""
         return None

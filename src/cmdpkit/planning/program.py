@@ -1,6 +1,6 @@
 """A linear program of the one shape that planning needs, held by HiGHS so that each solve starts warm.
 
-    maximise objective·(values z)  subject to  equations z = supply,  rows·(values z) − excess ≤ limits,  z ≥ 0
+    maximise objective·(values z) subject to equations z = supply, rows·(values z) − excess ≤ limits, z ≥ 0
 
 The variables z are the flows of the occupancy LP, or the weights of a mixture of policies. The program either
 seeks the least excess, or holds the excess fixed and seeks the best objective.
@@ -19,6 +19,8 @@ from cmdpkit.planning.goal import Goal
 
 # The tightest that HiGHS accepts.
 TOLERANCE, SMALLEST_ENTRY = 1e-10, 1e-12
+# HiGHS gives no verdict on a solution that just misses so tight a tolerance. Within this, it will do.
+NEAR = 1e-8
 # A weight below this is what rounding leaves of zero.
 NOTHING = 1e-13
 DECIDED = (HighsModelStatus.kOptimal, HighsModelStatus.kInfeasible, HighsModelStatus.kUnbounded)
@@ -82,28 +84,35 @@ class Program:
         self._highs.cbSimplexInterrupt.subscribe(lambda _: tick())
 
     def start_from(self, basic: Offsets) -> None:
-        """Start the simplex method with these variables, one for each equation, and all budgets slack."""
-        columns = np.full(self._budgets + len(self._costs), HighsBasisStatus.kLower)
-        columns[self._budgets + basic] = HighsBasisStatus.kBasic
+        """Start the simplex method with these variables. The budgets' slacks are numbered last."""
+        budgets, variables = self._budgets, len(self._costs)
+        status = np.full(variables + budgets, HighsBasisStatus.kLower)
+        status[variables:] = HighsBasisStatus.kUpper
+        status[basic] = HighsBasisStatus.kBasic
         basis = HighsBasis()
-        basis.col_status = columns.tolist()
-        basis.row_status = [HighsBasisStatus.kBasic] * self._budgets + [HighsBasisStatus.kLower] * len(basic)
+        basis.col_status = [HighsBasisStatus.kLower] * budgets + status[:variables].tolist()
+        basis.row_status = status[variables:].tolist() + [HighsBasisStatus.kLower] * (len(basic) - budgets)
         self._highs.setBasis(basis)
 
     def solve(self) -> Vertex | Literal["infeasible", "unbounded", "failed"]:
         highs = self._highs
         status = self._run()
         if status not in DECIDED:
-            highs.clearSolver()  # a warm start can be too ill-conditioned to finish from
+            # A warm start can be too ill-conditioned to finish from.
+            highs.clearSolver()
+            highs.setOptionValue("presolve", "on")
             status = self._run()
         if status == HighsModelStatus.kInfeasible:
             return "infeasible"
         if status == HighsModelStatus.kUnbounded:
             return "unbounded"
         solution = highs.getSolution()
-        # Unknown: optimal as HiGHS scaled it, but not to so tight a tolerance once that is undone.
-        if status not in (HighsModelStatus.kOptimal, HighsModelStatus.kUnknown) or not solution.dual_valid:
-            return "failed"
+        if status != HighsModelStatus.kOptimal:
+            info = highs.getInfo()
+            if not (
+                solution.dual_valid and max(info.max_primal_infeasibility, info.max_dual_infeasibility) < NEAR
+            ):
+                return "failed"
         point = np.array(solution.col_value)
         point[point < NOTHING] = 0
         scale = self._scale if self.seeks_objective else 1.0

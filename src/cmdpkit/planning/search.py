@@ -14,11 +14,14 @@ import numpy as np
 from cmdpkit.arrays import Floats
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS, Goal, Optimum
+from cmdpkit.planning.occupancy_lp import OccupancyLP
 from cmdpkit.planning.pricer import Column, Offer, Pricer
 from cmdpkit.planning.program import Program, Vertex
 
 Method = Literal["column_generation", "linear_program"]
 
+# Rounding may leave a gap of this many times the tolerance, and the answer is still called optimal.
+LEEWAY = 10
 # Each priced policy is found to this share of the gap that is allowed.
 PRICING_SHARE = 0.1
 # How closely the least excess over the budgets is found, in their scales.
@@ -46,13 +49,16 @@ class Search:
         self, goal: Goal, seeds: Sequence[Column] = (), watch: Callable[[Optimum], None] | None = None
     ) -> Optimum:
         """`seeds` are policies to start from, and `watch` sees each mixture that keeps the budgets."""
-        first = self.price(goal.objective, self.tolerance * goal.scale_of(0 * goal.typical))
+        finest = self.tolerance * goal.scale_of(0 * goal.typical)
+        first = self.price(goal.objective, finest)
         values = first.column.values
         gap = first.bound - goal.objective @ values
         if gap <= self.tolerance * goal.scale_of(values) and not goal.excess(values).any():
             return Optimum("optimal", [(1.0, first.column)], np.zeros(len(goal.limits)), first.bound)
-        if self.method == "linear_program" and (optimum := self._solve_whole(goal, first)):
-            return optimum
+        if self.method == "linear_program":
+            whole = OccupancyLP(self.pricer, goal, goal.scale_of(values), self.tick)
+            if optimum := whole.solve(lambda weights: self.price(weights, finest)):
+                return optimum
         columns = [first.column, *seeds]
         if all(column.is_loop for column in columns):
             columns.append(self.price(0 * goal.objective, np.inf).column)
@@ -63,45 +69,9 @@ class Search:
         self.tick()
         return self.pricer.best(weights, PRICING_SHARE * gap, to_beat)
 
-    def _solve_whole(self, goal: Goal, first: Offer) -> Optimum | None:
-        """None if HiGHS fails."""
-        usable, (equations, supply) = self.pricer.usable, self.pricer.flow_equations()
-        signals, basis = self.pricer.flow_signals()[:, usable], self.pricer.basis()
-
-        def program() -> Program:
-            made = Program(goal, supply, goal.scale_of(first.column.values))
-            made.add_flows(signals, equations[:, usable])
-            if basis is not None and usable[basis].all():
-                made.start_from((np.cumsum(usable) - 1)[basis])
-            made.call_while_solving(self.tick)
-            return made
-
-        def mixture(vertex: Vertex) -> list[tuple[float, Column]]:
-            flows = np.zeros(len(usable))
-            flows[usable] = vertex.variables
-            return [(1.0, Column(signals @ vertex.variables, flows.copy))]
-
-        whole = program()
-        whole.seek_objective(np.zeros(len(goal.limits)))
-        vertex = whole.solve()
-        if not isinstance(vertex, Vertex):
-            whole = program()
-            if not isinstance(nearest := whole.solve(), Vertex):
-                return None
-            if nearest.excess.max(initial=0) > NEGLIGIBLE_EXCESS:
-                return Optimum("infeasible", mixture(nearest))
-            whole.seek_objective(nearest.excess)
-            if (vertex := whole.solve()) == "unbounded":
-                return Optimum("unbounded", mixture(nearest))
-            if not isinstance(vertex, Vertex):
-                return None
-        gap = self.tolerance * goal.scale_of(signals @ vertex.variables)
-        offer = self.price(goal.objective - vertex.prices @ goal.rows, gap)
-        return Optimum("optimal", mixture(vertex), vertex.prices, offer.bound + vertex.prices @ goal.limits)
-
 
 class _Mixer:
-    """One run of column generation: first to the least excess over the budgets, then to the best objective."""
+    """One run of column generation: to the least excess over the budgets, then to the best objective."""
 
     def __init__(
         self,
@@ -137,7 +107,7 @@ class _Mixer:
     def _converge(self, *, trust_bound: bool = False) -> tuple[Vertex | str, bool]:
         """Add columns until the mixture's own prices prove it best or, if that is trusted, the bound does."""
         search, goal, seeks_objective = self._search, self._goal, self._program.seeks_objective
-        priced, shortfall = None, np.inf
+        priced, ceiling = np.full(len(goal.objective), np.nan), np.inf
         while isinstance(vertex := self._program.solve(), Vertex):
             self._mixture = [
                 (vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)
@@ -151,16 +121,20 @@ class _Mixer:
             if self._watch and seeks_objective:
                 self._watch(so_far)
             weights = seeks_objective * goal.objective - vertex.prices @ goal.rows
-            if np.array_equal(weights, priced):  # the LP cannot tell the last column from those that it had
-                return vertex, shortfall <= 10 * allowed
+            to_beat = weights @ so_far.values
+            repeated = np.array_equal(weights, priced)
+            if repeated and ceiling - to_beat <= allowed:
+                return vertex, True
+            if repeated and self._columns[-1] not in so_far.columns:
+                # The LP cannot tell the last column from those that it had.
+                return vertex, ceiling - to_beat <= LEEWAY * allowed
             if search.rounds >= self._last_round:
                 break
-            to_beat = weights @ so_far.values
             offer = search.price(weights, allowed, to_beat)
-            priced, shortfall = weights, offer.bound - to_beat
+            priced, ceiling = weights, offer.bound
             if seeks_objective:
                 self._bound = min(self._bound, offer.bound + vertex.prices @ goal.limits)
-            if shortfall <= allowed:
+            if ceiling - to_beat <= allowed:
                 return vertex, True
             self._add(offer.column)
         return vertex, False
