@@ -59,16 +59,17 @@ def _add_jobs(service):
     return ids
 
 
-def _add_learner(service):
+def add_learner(service):
     spec = inputs.QUESTION | inputs.FINITE | {"states": ["dry", "wet"], "actions": ["slow", "fast"]}
-    learner = "learners/" + _post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]
-    _post(service, f"{learner}/episodes", batch("first"))
-    return learner, f"{learner}/frozen/" + _post(service, f"{learner}/frozen")["id"]
+    learner_id = _post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]
+    _post(service, f"learners/{learner_id}/episodes", batch("first"))
+    return {"learner_id": learner_id, "frozen_id": _post(service, f"learners/{learner_id}/frozen")["id"]}
 
 
 def _fill(service):
     ids = _add_jobs(service)
-    learner, frozen = _add_learner(service)
+    learner_id, frozen_id = add_learner(service).values()
+    learner, frozen = f"learners/{learner_id}", f"learners/{learner_id}/frozen/{frozen_id}"
     service.http.delete("/v1/keys/" + _post(service, "keys", {"name": "revoked"})["id"]).raise_for_status()
     cookie = service.http.post("/v1/session").headers["Set-Cookie"].split(";")[0]
     paths = ["problems", "datasets", "policies", "jobs", "keys", "learners"]

@@ -79,8 +79,8 @@ def test_a_preview_stores_nothing(any_service):
 @pytest.mark.parametrize("spec_as", ["files", "data"])
 def test_a_problem_comes_as_a_spec_and_a_table(any_service, spec_as):
     table = to_csv(inputs.MODEL).replace(b"probability", b"how likely")
-    form = {"files": {"transitions": table}, "data": {"columns": '{"probability": "how likely"}'}}
-    form[spec_as]["spec"] = json.dumps(inputs.QUESTION)
+    form = {"files": {"transitions": table}, "data": {}}
+    form[spec_as] |= {"spec": json.dumps(inputs.QUESTION), "columns": '{"probability": "how likely"}'}
 
     reply = any_service.http.post("/v1/problems", **form)
 

@@ -90,6 +90,13 @@ def test_a_bad_form_field_is_named(any_service, fields):
     assert [details["field"]] == list(fields)
 
 
+def test_a_second_table_is_not_dropped_in_silence(any_service):
+    logs = [("file", to_csv(log_rows(seed, 5))) for seed in range(2)]
+    models = [("spec", json.dumps(inputs.QUESTION)), *[("transitions", to_csv(MODEL))] * 2]
+    assert refused(any_service, "datasets", files=logs)["field"] == "file"
+    assert refused(any_service, "problems", files=models)["field"] == "transitions"
+
+
 @pytest.mark.parametrize("kind", ["datasets", "policies"])
 @pytest.mark.parametrize(
     "content", [b"", b"\x00\x01\x02\xff" * 99, b"a,b\n1,2\n"], ids=["empty", "binary", "other"]

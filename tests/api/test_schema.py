@@ -15,6 +15,7 @@ from schemathesis.specs.openapi import checks
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from tests.api import inputs
 from tests.api.inputs import log_rows, problem, upload
+from tests.api.stored import add_learner
 
 CHECKS = [
     not_a_server_error,
@@ -49,7 +50,7 @@ def real_ids(service):
     ids["job_id"] = service.run(algorithm="dpdl", problem_id=ids["problem_id"], dataset_id=ids["dataset_id"])[
         "id"
     ]
-    return ids
+    return ids | add_learner(service)
 
 
 @pytest.mark.timeout(1800)

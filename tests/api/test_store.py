@@ -11,6 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import CheckConstraint, func, inspect, select
 
+from cmdpkit.errors import ServiceError
 from cmdpkit.examples.machine import machine
 from cmdpkit.policy import Policy
 from cmdpkit.resources import JobRequest
@@ -56,6 +57,14 @@ def test_processes_that_start_together_migrate_once(database):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(migrate, [database] * 4))
     assert inputs.add_problem(database, machine()).name == "machine"
+
+
+def test_a_database_from_a_later_version_is_refused(database):
+    migrate(database)
+    with database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(ServiceError, match="later version"):
+        migrate(database)
 
 
 def test_a_transaction_that_fails_leaves_nothing(database):

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, File
+from fastapi import APIRouter, Depends, File
 
 from cmdpkit.resources import DatasetInfo, Page
 from cmdpkit.tables.logs import read_log
 from cmdpkit.tables.preview import TablePreview, preview_table
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
-from cmdpkit_app.api.uploads import Columns, FileForm, name_of, on_disk
+from cmdpkit_app.api.uploads import Columns, FileForm, name_of, on_disk, refuse_repeated_parts
 from cmdpkit_app.store import inputs
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -20,7 +20,7 @@ class DatasetForm(FileForm):
     """What an episode's last row means, for a log that does not say."""
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=[Depends(refuse_repeated_parts)])
 async def create_dataset(form: Annotated[DatasetForm, File()], service: ServiceDep) -> DatasetInfo:
     """Upload a log. `notes` lists each thing that was inferred or repaired."""
 

@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, File
+from fastapi import APIRouter, Depends, File
 
 from cmdpkit.resources import Page, PolicyInfo
 from cmdpkit.tables.policies import read_policy
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
-from cmdpkit_app.api.uploads import FileForm, name_of, on_disk
+from cmdpkit_app.api.uploads import FileForm, name_of, on_disk, refuse_repeated_parts
 from cmdpkit_app.store import inputs
 
 router = APIRouter(prefix="/policies", tags=["policies"])
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=[Depends(refuse_repeated_parts)])
 async def create_policy(form: Annotated[FileForm, File()], service: ServiceDep) -> PolicyInfo:
     """Upload a table of `state`, `action`, `probability` and, if the policy changes with time, `step`."""
 

@@ -13,7 +13,7 @@ from cmdpkit.tables.problems import read_problem
 from cmdpkit_app.api.body_limit import check_size, is_multipart, spec_limit
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.service import Service
-from cmdpkit_app.api.uploads import Columns, on_disk
+from cmdpkit_app.api.uploads import Columns, Table, on_disk, refuse_repeated_parts
 from cmdpkit_app.settings import MB
 from cmdpkit_app.store import inputs
 
@@ -30,7 +30,7 @@ class InlineProblem(Spec):
 class ProblemForm(Record):
     spec: UploadFile | str
     """The spec, as JSON."""
-    transitions: UploadFile | None = None
+    transitions: Table | None = None
     """The model, as a table."""
     columns: Columns = None
 
@@ -42,8 +42,11 @@ async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
     if not is_multipart(request):
         spec = await request.body()
         return await service.read_table(lambda: inputs.add_problem(service.database, read_problem(spec)))
-    async with request.form(max_part_size=service.settings.max_json_mb * MB) as fields:
-        form = ProblemForm.parse(dict(fields))
+    async with request.form(
+        max_files=4, max_fields=4, max_part_size=service.settings.max_json_mb * MB
+    ) as fields:
+        await refuse_repeated_parts(request)
+        form = ProblemForm.parse({name: value for name, value in fields.items() if value != ""})
         return await service.read_table(lambda: _add_from_form(form, service))
 
 

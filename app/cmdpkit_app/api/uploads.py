@@ -7,22 +7,45 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import UploadFile
-from pydantic import Field, Json
+from fastapi import Request, UploadFile
+from pydantic import BeforeValidator, Field, Json
+from starlette import datastructures
 
+from cmdpkit.errors import InputError
 from cmdpkit.resources import Sent
 from cmdpkit_app.settings import MB
 
 _LONGEST_NAME = 200
 
+
+def _a_file(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError("expected a file and not text; with curl, put @ before its name")
+    return value
+
+
+def _text_of_file(value: object) -> object:
+    return value.file.read(MB) if isinstance(value, datastructures.UploadFile) else value
+
+
+Table = Annotated[UploadFile, BeforeValidator(_a_file)]
 Columns = Annotated[
     Json[dict[str, str | None]] | None,
+    BeforeValidator(_text_of_file),
     Field(description='A JSON object from our column names to the file\'s, such as `{"state": "obs"}`.'),
 ]
 
 
+async def refuse_repeated_parts(request: Request) -> None:
+    """Of two files under one name, the first would be dropped in silence."""
+    form = await request.form()
+    for name in form:
+        if len(form.getlist(name)) > 1:
+            raise InputError(f"{name} was sent more than once; send one table to a request", field=name)
+
+
 class FileForm(Sent):
-    file: UploadFile
+    file: Table
     """A table: CSV or TSV (plain or gzipped), Parquet, JSON Lines or xlsx."""
 
 

@@ -19,7 +19,7 @@ UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.
 """What is raised while the database is down or too busy. The same call may work later."""
 
 LOCK_WAIT_SECONDS = 20
-_POSTGRESQL_ARGUMENTS = {
+_POSTGRESQL_ARGUMENTS: dict[str, Any] = {
     "connect_timeout": 3,
     "keepalives_idle": 10,
     "tcp_user_timeout": 15_000,
@@ -51,6 +51,11 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         url = make_url(settings.database_url or _default_url(settings.data_dir))
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        if url.get_backend_name() != "postgresql" and not (
+            self.is_sqlite and url.database not in (None, "", ":memory:")
+        ):
+            raise exc.ArgumentError("expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH")
+        defaults = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRESQL_ARGUMENTS
         self._path = url.database
         self.engine = create_engine(
             url,
@@ -60,7 +65,7 @@ class Database:
             max_overflow=20,
             pool_timeout=LOCK_WAIT_SECONDS,
             pool_pre_ping=not self.is_sqlite,
-            connect_args={"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRESQL_ARGUMENTS,
+            connect_args={name: value for name, value in defaults.items() if name not in url.query},
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)

@@ -2,7 +2,9 @@
 
 from alembic import command
 from alembic.config import Config
+from alembic.util import CommandError
 
+from cmdpkit.errors import ServiceError
 from cmdpkit_app.store.database import Database
 
 
@@ -12,4 +14,7 @@ def migrate(database: Database) -> None:
     with database.write_alone() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "cmdpkit_migrations:")
-        command.upgrade(config, "head")
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise ServiceError(f"the database needs a later version of cmdpkit: {error}") from None
