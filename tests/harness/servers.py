@@ -92,11 +92,6 @@ class Redis(Program):
         except redis.RedisError:
             return False
 
-    def has_carried_a_wake_up(self, password=None):
-        """Whether a worker listens, and something was published since this server started."""
-        with redis.Redis.from_url(self.url, password=password) as client:
-            return client.pubsub_numpat() > 0 and "cmdstat_publish" in client.info("commandstats")
-
 
 @contextmanager
 def running(server):

@@ -100,8 +100,7 @@ def test_the_smoke_test_passes_on_the_services_own_commands(services, tmp_path):
         subprocess.run(smoke_test, check=True)
         assert stack.is_healthy("api")
         assert stack.is_healthy("worker")
-
-        assert redis.has_carried_a_wake_up(SECRETS["REDIS_PASSWORD"])
     for program in programs:
         assert program.process.returncode == 0
+        assert "broker" not in program.output()
         assert not any(secret in program.output() for secret in SECRETS.values())

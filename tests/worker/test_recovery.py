@@ -22,7 +22,8 @@ def embedded(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def distributed(tmp_path_factory):
-    with Distributed(tmp_path_factory.mktemp("recovery"), env=ENV, workers=1, lease_seconds=LEASE) as started:
+    folder = tmp_path_factory.mktemp("recovery")
+    with Distributed(folder, env=ENV, workers=1, lease_seconds=LEASE, log_level="debug") as started:
         yield started
 
 
@@ -88,7 +89,12 @@ def test_jobs_run_without_redis_and_wake_ups_resume_with_it(distributed, fault):
     getattr(server, fault)()
     assert plan_succeeds(distributed)
     server.restart()
-    wait_until(lambda: plan_succeeds(distributed) and server.has_carried_a_wake_up(), "wake-ups to resume")
+
+    def wake_ups():
+        return distributed.workers[0].output().count("woken by the broker")
+
+    before = wake_ups()
+    wait_until(lambda: plan_succeeds(distributed) and wake_ups() > before + 1, "wake-ups to resume")
 
 
 def test_a_running_job_outlasts_a_database_that_is_down_for_longer_than_its_lease(distributed):

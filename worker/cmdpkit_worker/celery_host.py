@@ -43,8 +43,11 @@ def start_listening(broker_url: str, name: str, wake: Callable[[], None]) -> Non
     @app.task(name=WAKE_TASK, shared=False)
     def wake_pool() -> None:
         wake()
+        logger.debug("woken by the broker")
 
     def consume() -> None:
+        # Celery looks the task up in the current app of the thread that runs it.
+        app.set_current()
         app.WorkController(
             hostname=f"cmdpkit@{name}",
             pool_cls="solo",

@@ -10,9 +10,11 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import walk_packages
 from typing import Any
 
 import psutil
@@ -32,9 +34,16 @@ class ProcessDiedError(Exception):
 def start_template() -> None:
     """Returns at once, while the template goes on importing."""
     forkserver.set_forkserver_preload(
-        [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *ALGORITHMS.values()]
+        [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *solver_modules()]
     )
     forkserver.ensure_running()
+
+
+def solver_modules() -> list[str]:
+    """The algorithms' modules, and all of the packages that they lie in, parts of which load only on use."""
+    packages = {module.rpartition(".")[0] for module in ALGORITHMS.values()} - {"", "cmdpkit"}
+    walks = (walk_packages(import_module(package).__path__, f"{package}.") for package in packages)
+    return sorted({*ALGORITHMS.values(), *(module.name for walk in walks for module in walk)})
 
 
 class SolverProcess:

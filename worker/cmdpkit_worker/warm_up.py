@@ -7,10 +7,10 @@ module with a kernel that only large inputs reach defines `warm_up()`, which is 
 import fcntl
 import logging
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from types import UnionType
@@ -28,6 +28,7 @@ from cmdpkit.record import Record
 from cmdpkit.sampling import sample_log
 from cmdpkit.transitions import Log
 from cmdpkit_app.store.outputs import pack_output
+from cmdpkit_worker.process import solver_modules
 
 logger = logging.getLogger(__name__)
 
@@ -86,8 +87,8 @@ def rehearsals() -> Iterator[Callable[[], object]]:
         with_log = {"model": [False], "log": [True], "policy": [False, True]}[algorithm.needs]
         for criterion, choice, uses_log in product(algorithm.criteria, _choices(algorithm.options), with_log):
             yield partial(_rehearse, name, criterion, brief | choice, uses_log, algorithm.needs == "policy")
-    for name, module in list(sys.modules.items()):
-        if name.startswith("cmdpkit.") and (own := vars(module).get("warm_up")):
+    for module in solver_modules():
+        if own := getattr(import_module(module), "warm_up", None):
             yield own
 
 
