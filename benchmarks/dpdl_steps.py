@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from benchmarks.measure import print_table
+from benchmarks.offline_problems import dense_problem
 from cmdpkit.algorithms import prepare
-from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.instance import build_instance
 from cmdpkit.offline.counts_engine.engine import CountsEngine
 from cmdpkit.offline.sample_engine.engine import SampleEngine, StepRule
-from cmdpkit.planning.evaluation import exact_values
+from cmdpkit.problem import Problem
 from cmdpkit.sampling import sample_log
 from tests.engines.problems import draw_log, linear_programme, occupancy_of, random_problem
 
@@ -27,20 +26,38 @@ def engine_alone(steps: StepRule | None, iterations: int, seed: int) -> Outcome:
     rng = np.random.default_rng(seed)
     engine = SampleEngine(flow, rows, rng, iterations, steps) if steps else CountsEngine(flow)
     learned = occupancy_of(true_flow, engine.solve(goal, PSI).occupancy)
-    uniform = occupancy_of(true_flow, np.ones(len(learned))) @ true_goal.reward
-    best = -linear_programme(true_flow, true_goal, 1e6).fun
-    score = (learned @ true_goal.reward - uniform) / (best - uniform)
-    return score, (true_goal.costs @ learned / true_goal.limits).max()
+    return score(learned @ true_goal.reward, seed), (true_goal.costs @ learned / true_goal.limits).max()
+
+
+def score(value: float, seed: int) -> float:
+    flow, goal = random_problem(STATES, seed=seed)
+    uniform = occupancy_of(flow, np.ones(len(goal.reward))) @ goal.reward
+    return (value - uniform) / (-linear_programme(flow, goal, 1e6).fun - uniform)
+
+
+def as_problem(seed: int) -> Problem:
+    """The problem that `engine_alone` solves."""
+    flow, goal = random_problem(STATES, seed=seed)
+    signals = dict(zip(("reward", "cost_1", "cost_2"), (goal.reward, *goal.costs), strict=True))
+    spec = {
+        "criterion": {"type": "discounted", "gamma": flow.discount},
+        "initial": dict(enumerate(flow.initial.tolist())),
+        "maximize": "reward",
+        "constraints": [{"signal": f"cost_{i + 1}", "at_most": limit} for i, limit in enumerate(goal.limits)],
+        "ranges": dict.fromkeys(signals, (0, 1)),
+    }
+    transition = flow.successors.toarray().reshape(STATES, -1, STATES)
+    return dense_problem(
+        spec, transition, **{name: each.reshape(STATES, -1, 1) for name, each in signals.items()}
+    )
 
 
 def whole_job(gradient: str, seed: int) -> Outcome:
-    problem = random_cmdp(STATES, 4, constraints=2, seed=seed)
+    problem = as_problem(seed)
     log = sample_log(problem, rows=ROWS, seed=seed)
     result = prepare("dpdl", problem, log=log, options={"gradient": gradient}).run(seed).result
-    uniform = exact_values(build_instance(problem), problem.space().uniform_policy())["reward"]
-    best = prepare("plan", problem).run().result.objective.value
-    score = (result.objective.true_value - uniform) / (best - uniform)
-    return score, max(each.true_value / each.at_most for each in result.certificate.constraints)
+    spent = max(each.true_value / each.at_most for each in result.certificate.constraints)
+    return score(result.objective.true_value, seed), spent
 
 
 def rows() -> Iterator[dict[str, object]]:
@@ -53,11 +70,11 @@ def rows() -> Iterator[dict[str, object]]:
         "A `dpdl` job with `counts`": partial(whole_job, "counts"),
     }
     for name, method in methods.items():
-        score, spent = np.array([method(seed) for seed in SEEDS]).T
+        scores, spent = np.array([method(seed) for seed in SEEDS]).T
         yield {
             "Method": name,
-            "Median score": float(np.median(score)),
-            "Worst score": float(score.min()),
+            "Median score": float(np.median(scores)),
+            "Worst score": float(scores.min()),
             "Worst cost against its budget": f"{spent.max() - 1:+.2%}",
             "Runs over by 0.2%": int((spent > 1.002).sum()),
         }

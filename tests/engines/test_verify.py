@@ -54,5 +54,7 @@ def test_the_guarantee_needs_every_condition():
     assert theorem.holds(**enough)
     for lacking in ({"reference_rows": 10**17}, {"verify_rows": 10**14}, {"as_assumed": False}):
         assert not theorem.holds(**enough | lacking)
+    rare = np.append(theorem.reference_floor / 2, flow.reference[1:])
+    assert not replace(theorem, flow=replace(flow, reference=rare)).holds(**enough)
     assert not replace(theorem, epsilon=0.41).holds(**enough)
     assert not replace(theorem, flow=replace(flow, discount=1)).holds(**enough)

@@ -27,7 +27,7 @@ class Theorem:
 
     @property
     def reference_floor(self) -> float:
-        """ς, the least that μ̂ may be."""
+        """ς, the least that μ̂ may be on a pair that is used."""
         return self.goal.slater * self.epsilon / 100 / (2 * self._support * self.psi * self.flow.horizon**2)
 
     @property
@@ -55,6 +55,7 @@ class Theorem:
             and self.epsilon <= (1 - self.flow.discount) ** -1 / 50
             and reference_rows >= self.reference_rows
             and verify_rows >= self.verify_rows
+            and bool((self.flow.reference[self.flow.usable] >= self.reference_floor).all())
         )
 
     @property
