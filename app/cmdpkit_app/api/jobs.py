@@ -60,8 +60,7 @@ async def submit_job(
 ) -> Job:
     """Queue a job. A request that cannot work is refused here, with the cause, and stores nothing."""
     own_key = idempotency_key and f"{request.state.key_id}:{idempotency_key}"
-    job = await to_thread.run_sync(jobs.submit, service.database, service.settings, submission, own_key)
-    service.wake()
+    job = await service.submit(submission, own_key)
     request.state.job_id = job.id
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return await _once_finished(service, job, wait)

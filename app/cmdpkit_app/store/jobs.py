@@ -44,15 +44,12 @@ def submit(
     except NotFoundError:
         raise InputError("one of the job's inputs has just been deleted") from None
     columns["kind"] = _digest(columns | {"seed": None})
+    columns |= {"idempotency_key": idempotency_key, "request_digest": digest}
     try:
         with database.write() as connection:
             _check_room(connection, settings)
             columns["problem_name"] = _hold_inputs(connection, request)
-            return _job(
-                resources.add(
-                    connection, jobs, idempotency_key=idempotency_key, request_digest=digest, **columns
-                )
-            )
+            return _job(resources.add(connection, jobs, **columns))
     except IntegrityError:
         # The same key was submitted while this request was being checked.
         with database.read() as connection:
