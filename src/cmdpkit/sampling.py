@@ -1,6 +1,7 @@
 """Draw a log from a model and a policy."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -105,7 +106,7 @@ def _action_chances(model: Model, policy: Policy | None, horizon: int | None) ->
     return chances * available
 
 
-def _running_sum(values: NDArray[np.number]) -> NDArray[np.number]:
+def _running_sum(values: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(([0], np.cumsum(values)))
 
 

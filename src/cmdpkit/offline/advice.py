@@ -26,14 +26,17 @@ MOST_BLIND = 0.1
 
 
 def advise(tally: Tally, failed: Judgement, policy: Floats) -> Advice:
-    """`failed` is about the most cautious policy that was tested, and `policy` is the one that is returned."""
+    """`failed` is about the candidate with the best chance, and `policy` is the one that is returned."""
     evidence = failed.evidence
     estimate = replace(evidence, counts=tally.whole).estimate(policy)
-    growth = _growth_needed(evidence, failed.estimate.policy) if failed.verdict == "not_certified" else None
+    growth = None
+    if failed.verdict == "not_certified":
+        # On a very small log that candidate is just the logged behaviour, which may cost too much.
+        growth = _growth_needed(evidence, failed.estimate.policy) or _growth_needed(evidence, policy)
     return Advice(
         estimated_certifiable_budgets=_certifiable_budgets(failed),
         estimated_rows_needed=None if growth is None else ceil(growth * len(tally.log)),
-        thin_pairs=_thin_pairs(tally.instance.space, evidence, estimate) if estimate.solved else [],
+        thin_pairs=_thin_pairs(tally.instance.space, evidence, estimate),
     )
 
 
@@ -48,15 +51,17 @@ def _certifiable_budgets(failed: Judgement) -> list[Constraint] | None:
 
 
 def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
-    """How many times larger the log must be, if the policy costs what all of its rows suggest."""
+    """How many times larger the log must be, if the policy costs what is now estimated."""
     sides, whole = evidence.sides, evidence.whole
     estimate = replace(evidence, counts=whole).estimate(policy)
-    if not estimate.solved or estimate.blindness > MOST_BLIND or not evidence.boundable(sides).all():
+    if estimate.blindness > MOST_BLIND or not evidence.boundable(sides).all():
         return None
-    costs, judging = estimate.value(sides), evidence.counts.rows.sum() / whole.rows.sum()
+    costs, judging = estimate.value(sides), max(evidence.counts.rows.sum(), 1) / whole.rows.sum()
     error = Spread(estimate, sides, estimate.typical(sides)).error
     blind_cost = estimate.blindness * (estimate.worst(sides) - estimate.typical(sides))
-    if (costs >= sides.limit).any():
+    # Rows that a policy was learned from flatter it.
+    flattery = (evidence.estimate(policy).value(sides) - costs).clip(min=0)
+    if (costs + flattery >= sides.limit).any():
         return None
 
     def suffices(growth: float) -> bool:
@@ -64,10 +69,11 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
         larger = replace(evidence, counts=whole.grown(size), whole=whole.grown(growth))
         bound = larger.formula(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
         # A larger log also has rows for more of the rare pairs.
-        bound += ndtri(POWER) * error / np.sqrt(size) - blind_cost * (1 - 1 / growth)
+        bound += flattery + ndtri(POWER) * error / np.sqrt(size) - blind_cost * (1 - 1 / growth)
         return bool((bound <= sides.limit).all())
 
-    low, high = 0.0, float(MOST_DOUBLINGS)
+    # A log that is only a little larger would fail about as often, so it must at least double.
+    low, high = 1.0, float(MOST_DOUBLINGS)
     if not suffices(2**high):
         return None
     while high - low > 0.25:

@@ -124,21 +124,43 @@ class Tally:
     log: Log
     pair_state: Codes
     """(K,)"""
-    pair: Codes
-    """The pair of each row, or NO_PAIR for a row that is left out."""
+    outcome_of_row: Offsets
+    state: Offsets
+    """(O,) Of each outcome, as are the next two."""
+    pair: Offsets
+    """NO_PAIR for an outcome that is left out."""
+    next_state: Offsets
 
     @classmethod
     def by_pair(cls, instance: Instance) -> Self:
         """Leaves out the rows whose action is not allowed."""
         log, space = instance.log, instance.space
         assert log is not None
-        return cls(instance, log, space.pair_state, space.find(log.state, log.action))
+        shape = len(space.states), len(space.actions), len(space.states) + 1
+        next_state = np.where(log.terminated, len(space.states), log.next_state)
+        keys = np.ravel_multi_index((log.state, log.action, next_state), shape)
+        keys, outcome_of_row = np.unique(keys, return_inverse=True)
+        state, action, next_state = np.unravel_index(keys, shape)
+        pair = space.find(state.astype(np.int32), action.astype(np.int32)).astype(np.int64)
+        return cls(instance, log, space.pair_state, outcome_of_row, state, pair, next_state)
 
     def by_state(self) -> Self:
         """The logged behaviour as one action in each state, made of all that it did there."""
         acting = self.instance.space.has_actions
-        pair = np.where(acting, np.cumsum(acting) - 1, NO_PAIR).astype(np.int32)
-        return replace(self, pair_state=np.flatnonzero(acting).astype(np.int32), pair=pair[self.log.state])
+        keys, merged = np.unique(self.state * (len(acting) + 1) + self.next_state, return_inverse=True)
+        state, next_state = np.divmod(keys, len(acting) + 1)
+        return replace(
+            self,
+            pair_state=np.flatnonzero(acting).astype(np.int32),
+            outcome_of_row=merged[self.outcome_of_row],
+            state=state,
+            pair=np.where(acting, np.cumsum(acting) - 1, NO_PAIR)[state],
+            next_state=next_state,
+        )
+
+    @property
+    def pair_of_row(self) -> Offsets:
+        return self.pair[self.outcome_of_row]
 
     @cached_property
     def whole(self) -> Counts:
@@ -146,19 +168,18 @@ class Tally:
 
     def count(self, part: Flags) -> Counts:
         """The counts of the flagged rows."""
-        keys, outcome_of_row = self._outcomes
-        counted = part & (self.pair != NO_PAIR)
-        times = np.bincount(outcome_of_row[counted], minlength=len(keys))
+        counted = np.flatnonzero(part & (self.pair != NO_PAIR)[self.outcome_of_row])
+        outcome = self.outcome_of_row[counted]
+        times = np.bincount(outcome, minlength=len(self.pair))
         seen = times > 0
-        outcome, times = (np.cumsum(seen) - 1)[outcome_of_row[counted]], times[seen]
-        pair, next_state = np.divmod(keys[seen], len(self.log.states) + 1)
+        outcome, times, pair = (np.cumsum(seen) - 1)[outcome], times[seen], self.pair[seen]
         pairs, names = len(self.pair_state), self.instance.spec.signals
         rows = np.bincount(pair, times, pairs).astype(np.float64)
         signals, noise, noise_skew = np.empty((3, len(times), len(names)))
         for column, name in enumerate(names):
             values = self.log.signals[name][counted]
             signals[:, column] = np.bincount(outcome, values, len(times)) / times
-            values -= signals[outcome, column]
+            values -= signals[:, column][outcome]
             squares = values**2
             noise[:, column] = np.bincount(outcome, squares, len(times)) / times
             noise_skew[:, column] = np.bincount(outcome, squares * values, len(times)) / times
@@ -168,7 +189,7 @@ class Tally:
             pair_state=self.pair_state,
             rows=rows,
             pair=pair,
-            next_state=next_state,
+            next_state=self.next_state[seen],
             probability=times / rows[pair],
             signals=signals,
             noise=noise,
@@ -176,12 +197,6 @@ class Tally:
             initial=initial,
             starts=starts,
         )
-
-    @cached_property
-    def _outcomes(self) -> tuple[Offsets, Offsets]:
-        log, states = self.log, len(self.log.states)
-        key = self.pair.astype(np.int64) * (states + 1) + np.where(log.terminated, states, log.next_state)
-        return np.unique(key, return_inverse=True)
 
     def _initial(self, part: Flags) -> tuple[Floats, float]:
         log = self.log

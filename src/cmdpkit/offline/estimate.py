@@ -72,17 +72,9 @@ class Estimate:
         visits, left = counts.grouping @ self.occupancy, self.chain.values(counts.grouping @ self.policy)
         return max(counts.horizon, float(visits @ left / max(visits.sum(), 1)))
 
-    @cached_property
-    def solved(self) -> bool:
-        """False for a chain so near to endless that floating point cannot sum it."""
-        counts = self.counts
-        stops = np.where(counts.rows > 0, 1 - counts.discount * (1 - counts.ending), 1)
-        started = counts.initial @ (counts.grouping @ self.policy)
-        return bool(abs(self.occupancy @ stops - started) < LOST_MASS and np.isfinite(self.sums).all())
-
     @property
     def informative(self) -> bool:
-        return self.solved and self.blindness < MOST_BLIND
+        return self.blindness < MOST_BLIND
 
 
 def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Estimate:
@@ -90,12 +82,21 @@ def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Est
         counts = counts.without(endless[counts.pair_state])
     average = policy_matrix(counts.pair_state, policy, counts.states)
     chain = Chain(average @ counts.successors, counts.discount, tick=tick)
+    visits = chain.occupancy(counts.initial)
+    sums = np.column_stack([chain.values(mean) for mean in (average @ counts.means).T.copy()])
+    stops = average @ np.where(counts.rows > 0, 1 - counts.discount * (1 - counts.ending), 1)
+    started = counts.initial[np.diff(average.indptr) > 0].sum()
+    if not (
+        np.isfinite(visits).all() and np.isfinite(sums).all() and abs(visits @ stops - started) < LOST_MASS
+    ):
+        # The chain is so near to endless that floating point cannot sum it, so the rows tell nothing.
+        return estimate_policy(counts.without(counts.rows > 0), policy, tick)
     return Estimate(
         counts=counts,
         policy=policy,
         chain=chain,
-        occupancy=chain.occupancy(counts.initial)[counts.pair_state] * policy,
-        sums=np.column_stack([chain.values(mean) for mean in (average @ counts.means).T.copy()]),
+        occupancy=visits[counts.pair_state] * policy,
+        sums=sums,
         blind=chain.values(average @ (counts.rows == 0)),
     )
 

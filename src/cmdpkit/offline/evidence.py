@@ -94,7 +94,7 @@ class Evidence:
                 else np.where(sides.worst > 0, np.inf, 0)
             )
         # An episode that starts in a terminal state costs nothing, which may be more than `most`.
-        return np.minimum(bound if estimate.solved and counts.starts else np.inf, most.clip(min=0))
+        return np.minimum(bound if counts.starts else np.inf, most.clip(min=0))
 
     def _length_is_in_doubt(self, estimate: Estimate) -> bool:
         """With no discount, a guess at the length of an episode may price only what is rare."""

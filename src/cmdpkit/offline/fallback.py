@@ -30,16 +30,15 @@ class Fallback:
     """The trial's policy, on the held-out rows."""
 
 
-def fall_back(training: Learner, trial: Candidate, held_out: Evidence) -> Fallback:
-    """`trial` is the cautious policy of the training rows."""
+def fall_back(training: Learner, trial: Candidate, found: Estimate) -> Fallback:
+    """`trial` is the cautious policy of the training rows, and `found` is its held-out estimate."""
     sides = training.evidence.sides
-    found = held_out.estimate(trial.outlook.policy)
     optimism = _optimism(training.evidence, found)
     learner = replace(training, part=np.ones(len(training.part), np.bool_))
     search = learner.for_caution(learner.part, sides.of(optimism).clip(min=0))
     policy = search.settle(trial.psi, trial.outlook).outlook.policy
     estimate = learner.evidence.estimate(policy)
-    values = estimate.value(every_signal(held_out.spec, estimate)) + optimism
+    values = estimate.value(every_signal(learner.evidence.spec, estimate)) + optimism
     return Fallback(
         policy, Values.without_intervals(values if estimate.informative else values * np.nan), found
     )

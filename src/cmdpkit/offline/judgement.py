@@ -19,11 +19,12 @@ NOTABLE_BLINDNESS = 0.01
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Judgement:
-    """Of a policy that does not depend on the evidence. Each array has an entry for each budget, as a cost."""
+    """Of a policy that does not depend on the evidence. An array has an entry for each budget, as a cost."""
 
     evidence: Evidence
     estimate: Estimate
     upper: Floats
+    may_convict: bool
 
     @cached_property
     def costs(self) -> Floats:
@@ -41,7 +42,7 @@ class Judgement:
     @cached_property
     def broken(self) -> Flags:
         sides = self.evidence.sides
-        if self.kept.all() or not sides.declared.all():
+        if self.kept.all() or not (self.may_convict and sides.declared.all()):
             return np.zeros(len(sides), np.bool_)
         return ~self.kept & (self.lower > sides.limit)
 
@@ -50,10 +51,12 @@ class Judgement:
         return _verdict(bool(self.kept.all()), bool(self.broken.any()))
 
 
-def judge(evidence: Evidence, policy: Floats) -> Judgement:
+def judge(evidence: Evidence, policy: Floats, *, may_convict: bool = True) -> Judgement:
     """`certified` needs every budget to pass, so each is tested at the full δ."""
     estimate = evidence.estimate(policy)
-    return Judgement(evidence, estimate, evidence.upper(estimate, evidence.sides, evidence.delta))
+    return Judgement(
+        evidence, estimate, evidence.upper(estimate, evidence.sides, evidence.delta), may_convict
+    )
 
 
 def certificate_of(judgement: Judgement, subject: str = "the policy") -> Certificate:
@@ -122,12 +125,11 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
             f"Its {budget.signal} is estimated at {round(budget.sign * cost, 12) + 0:.4g}, and {worst}."
         )
     if sides.limit[at] <= 0 == sides.best[at]:
+        causes.append("No log can certify a budget that leaves no room: a rare cost may always be unseen.")
+    if may_never_end(evidence.whole, estimate.policy):
         causes.append(
-            "No log can certify a budget that leaves no room, since a rare cost may always be unseen."
-        )
-    if not estimate.solved or may_never_end(evidence.whole, estimate.policy):
-        causes.append(
-            "It can reach states from which the log shows no end; list them under terminal if episodes end there."
+            "It can reach states from which the log shows no end. If episodes end there, list them under "
+            "terminal."
         )
     elif estimate.blindness >= NOTABLE_BLINDNESS:
         causes.append(
@@ -150,7 +152,7 @@ def _assumptions(evidence: Evidence) -> list[str]:
         "Nothing unrecorded drove both the actions and the outcomes (no hidden confounding), and no row was "
         "kept or dropped because of its outcome.",
         "The declared ranges hold.",
-        "The policy was not trained on the rows that judge it, so an uploaded one was not trained on this log.",
+        "An uploaded policy was not trained on this log. A learned one never saw the rows that judge it.",
         "The confidence is for this one job, and not for the best of several on the same log.",
     ]
     if spec.states is not None:
@@ -159,8 +161,8 @@ def _assumptions(evidence: Evidence) -> list[str]:
         assumptions.append("Episodes will start as the log's episodes did.")
     if options.basis == "large_sample":
         assumptions.append(
-            "The estimate's error is close to normal. An outcome that was never seen may have the worst value "
-            "of the range, and lead to the state with the worst estimated cost-to-go."
+            "The estimate's error is close to normal. An outcome that was never seen may have the worst "
+            "value of the range, and lead to the state with the worst estimated cost-to-go."
         )
     if spec.discount < 1:
         assumptions.append("An action or state with no rows costs the worst of the range for ever.")

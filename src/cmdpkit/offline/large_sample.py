@@ -79,7 +79,7 @@ class Spread:
 
     @cached_property
     def pair_errors(self) -> Floats:
-        """(K, I) A guess at the standard error of each pair's cost-to-go. It serves learning, not the bound."""
+        """(K, I) A guess at the standard error of each pair's cost-to-go. No bound uses it."""
         rows = self.estimate.counts.rows[:, None]
         total = rows * self.variance
         typical = total.sum(axis=0) / max(rows.sum(), 1)
@@ -115,7 +115,7 @@ class Spread:
 
     @cached_property
     def _feedback(self) -> Floats:
-        """(I,) Tilt the model by one standard error towards more cost: J's second-order rise over its first."""
+        """(I,) J's second-order rise over its first, as the model tilts one standard error its way."""
         estimate, counts = self.estimate, self.estimate.counts
         _, variance, deviation = self._returns
         per_step = counts.grouping @ ((estimate.policy * estimate.weight)[:, None] * variance)

@@ -43,7 +43,7 @@ class Learner:
         return Evidence(self.tally.instance.spec, self.options, counts, whole, self.curves.tick)
 
     def for_certificate(self, rows: Flags) -> Search:
-        """A search on some of the rows, for a policy whose bound on the held-out rows will fit the budgets."""
+        """A search on some of the rows, for a policy whose held-out bound will fit the budgets."""
         evidence = self.evidence
         # The chance that a pair with this many training rows has none among the held-out rows.
         missing = (evidence.counts.rows > 0) * 0.5 ** (evidence.counts.rows + 1)
@@ -95,14 +95,16 @@ class Learner:
     def _engine(self, problem: EmpiricalProblem, rows: Flags) -> Engine:
         if self.options.gradient == "counts":
             return CountsEngine(problem.flow)
-        from cmdpkit.offline.sample_engine.engine import Rows, SampleEngine  # it loads Numba
+        # These load Numba, which a small job on counts does without.
+        from cmdpkit.offline.sample_engine.engine import SampleEngine
+        from cmdpkit.offline.sample_engine.rows import Rows
 
-        log, pair, evidence = self.tally.log, self.tally.pair, self.evidence
+        log, pair, evidence = self.tally.log, self.tally.pair_of_row, self.evidence
         rows = rows & np.append(problem.flow.usable, False)[pair]
         signals = np.column_stack([log.signals[name][rows] for name in evidence.spec.signals])
         noise = signals - problem.counts.means[pair[rows]]
         sample = Rows(
-            pair=pair[rows],
+            pair=pair[rows].astype(np.int32),
             next_state=np.where(log.terminated, np.int32(-1), log.next_state)[rows],
             noise=np.hstack((-evidence.loss.of(noise), evidence.sides.of(noise))),
             in_order=log.episodes == 1,

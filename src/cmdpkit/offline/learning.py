@@ -16,11 +16,12 @@ from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.curves import Curves
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.fallback import fall_back
-from cmdpkit.offline.judgement import judge
+from cmdpkit.offline.judgement import Judgement, judge
 from cmdpkit.offline.learner import Learner
 from cmdpkit.offline.options import MAX_PSI, LearningOptions
 from cmdpkit.offline.report import report_fallback, report_judgement
 from cmdpkit.offline.rounds import Rounds, Verifier
+from cmdpkit.offline.search import Candidate
 from cmdpkit.offline.selection import last_certified, path
 from cmdpkit.offline.split import split_log
 from cmdpkit.results.result import Result
@@ -45,6 +46,7 @@ def learn(
     fixed_psi: float | None = None,
 ) -> Learned:
     tally, curves = Tally.by_pair(instance), Curves(instance.spec, progress)
+    curves.tick()
     split = split_log(tally.log)
     curves.tick()
     learner = Learner(tally, split.training, options, rng, curves)
@@ -54,18 +56,26 @@ def learn(
     aim = Learner.for_certificate if certifiable else Learner.for_caution
     search = aim(learner, split.rounds)
     best, verified = rounds(search, Verifier(learner, split, search))
-    if certifiable:
-        judgement = last_certified(path(aim(learner, learner.part), best, fixed_psi or MAX_PSI), held_out)
+    if not certifiable:
+        policy, result = _uncertified(learner, best, held_out, None)
     else:
-        judgement = judge(held_out, best.outlook.policy)
-
-    if certifiable and judgement.verdict != "not_certified":
-        policy, result = judgement.estimate.policy, report_judgement(tally, judgement, "learned")
-    else:
-        if certifiable:
+        tested = last_certified(path(aim(learner, learner.part), best, fixed_psi or MAX_PSI), held_out)
+        if tested.verdict == "certified":
+            policy, result = tested.estimate.policy, report_judgement(tally, tested, "learned")
+        else:
             best = learner.for_caution(learner.part).best(fixed_psi)
-        cautious = fall_back(learner, best, held_out)
-        policy, result = cautious.policy, report_fallback(tally, judgement, cautious)
+            policy, result = _uncertified(learner, best, held_out, tested)
     curves.finish(result, best.psi)
     certificate = result.certificate.model_copy(update={"verify": verified})
     return Learned(result.model_copy(update={"certificate": certificate}), policy, best.psi)
+
+
+def _uncertified(
+    learner: Learner, cautious: Candidate, held_out: Evidence, failed: Judgement | None
+) -> tuple[Floats, Result]:
+    """The training rows' `cautious` policy gets no second try at a certificate, but can be convicted."""
+    trial = judge(held_out, cautious.outlook.policy)
+    if trial.verdict == "violated":
+        return cautious.outlook.policy, report_judgement(learner.tally, trial, "learned")
+    fallback = fall_back(learner, cautious, trial.estimate)
+    return fallback.policy, report_fallback(learner.tally, failed or trial, fallback)

@@ -41,7 +41,7 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
         )
         for budget in spec.budgets
     ]
-    certificate = certificate_of(failed, "even the most cautious candidate")
+    certificate = certificate_of(failed, "even the candidate with the best chance")
     behaviour = compare(tally, evidence, fallback.values, decided_by=values_of(evidence, fallback.trial))
     return Result(
         outcome="learned",
@@ -54,7 +54,9 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
 
 
 def _notes(tally: Tally) -> list[str]:
-    forbidden = int(((tally.pair == NO_PAIR) & tally.instance.space.has_actions[tally.log.state]).sum())
+    forbidden = int(
+        ((tally.pair == NO_PAIR) & tally.instance.space.has_actions[tally.state])[tally.outcome_of_row].sum()
+    )
     if not forbidden:
         return []
     return [

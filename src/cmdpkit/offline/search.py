@@ -124,7 +124,7 @@ class Search:
                 return
 
     def best(self, psi: float | None) -> Candidate:
-        """The candidate at ψ. Exact gradients find a good ψ, if none is given, whichever engine then solves."""
+        """The candidate at ψ. If none is given, exact gradients find one, whichever engine then solves."""
         if psi is not None:
             return self.settle(psi, self.logged_outlook())
         if isinstance(self.engine, CountsEngine):

@@ -59,7 +59,7 @@ def last_certified(policies: Iterable[Floats], evidence: Evidence) -> Judgement:
     """The last policy before the first failure, or the very first if that one fails."""
     passed = None
     for policy in policies:
-        judgement = judge(evidence, policy)
+        judgement = judge(evidence, policy, may_convict=False)
         if not judgement.kept.all():
             return passed or judgement
         passed = judgement

@@ -33,7 +33,7 @@ class Sides:
         sign = np.array([budget.sign for budget in budgets], np.float64)
         names = [budget.signal for budget in budgets]
         ends = [ranges.get(name, shown[:, column[name]]) for name in names]
-        best, worst = np.sort(np.reshape(ends, (-1, 2)).T * sign, axis=0)
+        best, worst = np.sort(np.array(ends, np.float64).reshape(-1, 2).T * sign, axis=0)
         return cls(
             signal=np.array([column[name] for name in names], np.int64),
             sign=sign,

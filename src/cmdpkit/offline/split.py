@@ -1,8 +1,8 @@
 """Divide a log into the rows that train and the rows that certify.
 
 The split depends on the log alone, so that nobody can retry seeds until one passes. Its random numbers are
-seeded by a fingerprint of the log's structure, which neither the order of independent rows or episodes nor
-the names of states and actions can change.
+seeded by a fingerprint of the rows, which does not change with the order of independent rows or episodes, the
+names of states and actions, or the units of signals.
 """
 
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ VERIFY_SHARE = 0.1
 LONG_EPISODE_SHARE = 0.1
 # Successive multiples of it, modulo 1, divide any run of rows evenly.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-# The low bits of a sort key, which order rows that differ only in their signals.
-SIGNAL_BITS = 28
+# Signals are rounded to about this many levels before they are hashed.
+SIGNAL_LEVELS = 2**30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,11 +46,11 @@ class Split:
 def split_log(log: Log) -> Split:
     """By row within each pair, by episode or, for a few long trajectories, into earlier and later."""
     pair, transition = _fingerprints(log)
-    rng = np.random.default_rng(int(transition.sum()))
-    key = (transition << np.uint64(SIGNAL_BITS)) + _signal_sizes(log)
+    key = _scramble(transition + _signal_hashes(log))
+    rng = np.random.default_rng(int(key.sum()))
     if log.episode_first is None:
-        order = _shuffled(key, rng)
-        place = _ranks(order[np.argsort(pair[order], kind="stable")]) * GOLDEN_RATIO % 1
+        within_pair = _ranks(_shuffled(key, rng)).astype(np.uint64)
+        place = _ranks(np.argsort((pair << np.uint64(32)) + within_pair)) * GOLDEN_RATIO % 1
     else:
         first, lengths = log.episode_first[:-1], np.diff(log.episode_first)
         step = np.arange(len(log)) - np.repeat(first, lengths)
@@ -85,17 +85,20 @@ def _scramble(values: Hashes) -> Hashes:
     return values ^ (values >> np.uint64(29))
 
 
-def _signal_sizes(log: Log) -> Hashes:
-    """A number below 2**SIGNAL_BITS for each row, whatever the signs and units of its signals."""
-    size = np.zeros(len(log))
-    for column, values in enumerate(log.signals.values(), start=1):
-        size += np.abs(values) / (np.abs(values).max() or 1) * (column * GOLDEN_RATIO % 1)
-    return (size / len(log.signals) * 2**SIGNAL_BITS).astype(np.uint64)
+def _signal_hashes(log: Log) -> Hashes:
+    """For each row, a hash of its signals, whatever their order, signs and units."""
+    hashes = np.zeros(len(log), np.uint64)
+    for values in log.signals.values():
+        # An irrational step keeps round values away from the edges between levels.
+        levels = np.rint(values / (np.abs(values).max() or 1) * GOLDEN_RATIO * SIGNAL_LEVELS).astype(np.int64)
+        total = levels.sum()
+        hashes += _scramble((levels * (np.sign(total) or 1) + 3 * abs(total)).view(np.uint64))
+    return hashes
 
 
 def _shuffled(keys: Hashes, rng: np.random.Generator) -> Offsets:
     """A random order that does not depend on the order in which the keys came."""
-    return rng.permutation(np.argsort(keys, kind="stable"))
+    return rng.permutation(np.argsort(keys))
 
 
 def _ranks(order: Offsets) -> Offsets:
