@@ -95,7 +95,9 @@ def test_with_no_discount_an_action_that_was_never_logged_has_no_bound():
 @BASES
 def test_a_state_seen_only_as_a_successor_is_not_taken_to_be_terminal(basis):
     log = log_of((9000, 0, 0, END, 1, 0), (1000, 0, 0, 1, 1, 0))
-    assert bound(evaluate(problem_of(), log, always(0, 0), basis=basis)) > 0.9
+    result = evaluate(problem_of(), log, always(0, 0), basis=basis)
+    assert bound(result) > 0.9
+    assert "no allowed action in them: '1'" in result.notes[0]
     assert bound(evaluate(problem_of(terminal=[1]), log, always(0, 0), basis=basis)) < 0.05
 
 

@@ -30,7 +30,7 @@ def finite_sample_bound(
     counts = counts.without(policy == 0)
     seen, acting = counts.rows > 0, counts.grouping @ policy > 0
     estimated_start = np.isfinite(counts.starts)
-    delta /= max(seen.sum() + estimated_start, 1)
+    delta /= (policy > 0).sum() + estimated_start
     radius = _radius(counts.rows[seen, None], delta)
 
     def ceiling(to_go: Floats) -> Floats:

@@ -1,5 +1,8 @@
 """The result of a job on a log."""
 
+import numpy as np
+
+from cmdpkit.labels import preview
 from cmdpkit.offline.advice import advise
 from cmdpkit.offline.comparison import compare, objective_of, values_of
 from cmdpkit.offline.counts import Tally
@@ -54,12 +57,18 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
 
 
 def _notes(tally: Tally) -> list[str]:
-    forbidden = int(
-        ((tally.pair == NO_PAIR) & tally.instance.space.has_actions[tally.state])[tally.outcome_of_row].sum()
-    )
-    if not forbidden:
-        return []
-    return [
-        f"{forbidden:,} of the log's {len(tally.log):,} rows take an action that is not allowed. They count "
-        "only towards the logged behaviour."
-    ]
+    space, whole, notes = tally.instance.space, tally.whole, []
+    forbidden = (tally.pair == NO_PAIR) & space.has_actions[tally.state]
+    if forbidden.any():
+        notes.append(
+            f"{forbidden[tally.outcome_of_row].sum():,} of the log's {len(tally.log):,} rows take an action "
+            "that is not allowed. They count only towards the logged behaviour."
+        )
+    entered = np.bincount(whole.next_state, minlength=whole.states + 1)[:-1] > 0
+    if len(unknown := np.flatnonzero(entered & (whole.grouping @ whole.rows == 0))):
+        notes.append(
+            "The log enters these states but shows no allowed action in them: "
+            f"{preview([space.states[state] for state in unknown])}. What follows is unknown, and a bound "
+            "takes it at the worst. If episodes end there, list them under terminal."
+        )
+    return notes
