@@ -77,10 +77,16 @@ def test_a_signal_on_a_closing_observation_is_not_lost_in_silence(log_from):
         instance_of(log)
 
 
-def test_shuffled_and_interleaved_episodes_read_as_in_order():
+@pytest.mark.parametrize("stride", [1, 0.5, 10**13])
+def test_shuffled_and_interleaved_episodes_read_as_in_order(stride):
     rng = np.random.default_rng(0)
     rows = [
-        {"episode": f"p{episode}", "step": step, "state": rng.integers(12), "action": rng.integers(3)}
+        {
+            "episode": f"p{episode}",
+            "step": stride * (step - 3),
+            "state": rng.integers(12),
+            "action": rng.integers(3),
+        }
         | {"reward": rng.random(), "terminated": step == length - 1 and episode % 2}
         for episode, length in enumerate(rng.integers(1, 14, size=30))
         for step in range(length)

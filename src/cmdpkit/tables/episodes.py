@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmdpkit.arrays import Flags
+from cmdpkit.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.errors import InputError
 from cmdpkit.tables.contents import Contents
 
@@ -69,7 +69,7 @@ def _sort_by_episode(contents: Contents) -> Flags:
     same = episode[1:] == episode[:-1]
     steps_rise = step is None or not (same & (step[1:] < step[:-1])).any()
     if not steps_rise or (episode[1:] < episode[:-1]).any():
-        order = np.argsort(episode, kind="stable") if step is None else np.lexsort((step, episode))
+        order = _sorting_order(episode, step)
         del episode, step
         contents.keep(order)
     episode = contents.codes.pop("episode")
@@ -82,6 +82,22 @@ def _sort_by_episode(contents: Contents) -> Flags:
             "There is no step column, so each episode's rows were taken in the file's order."
         )
     return starts
+
+
+def _sorting_order(episode: Codes, step: Floats | None) -> Offsets:
+    """Stable. Sorting one number that packs episode, step and row is several times quicker than lexsort."""
+    rows, span = len(episode), 1
+    key = episode.astype(np.int64)
+    if step is not None:
+        span = int(step.max()) - int(step.min()) + 1
+        if (int(episode.max()) + 1) * span * rows >= 2**63 or (step != np.floor(step)).any():
+            return np.lexsort((step, episode))
+        key *= span
+        key += (step - step.min()).astype(np.int64)
+    key *= rows
+    key += np.arange(rows, dtype=np.int32)
+    key.sort()
+    return np.remainder(key, rows, out=key)
 
 
 def _split_by_step(contents: Contents) -> Flags | None:

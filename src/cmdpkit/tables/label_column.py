@@ -28,6 +28,7 @@ from cmdpkit.tables.writing import EXPONENT_FORM, unguarded
 
 EMPTY = -1
 MERGE_TEXTS = 500_000
+_PLAIN = r"(?-i)[A-Za-z0-9_][A-Za-z0-9_-]*"
 _WHOLE = r"0|[1-9][0-9]{0,17}"
 
 
@@ -102,7 +103,8 @@ def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, lim
         index = {label: code for code, label in enumerate(ordered)} | {"": EMPTY}
         labels = text_cells(ordered).dictionary
         code_of_text = np.fromiter(map(index.__getitem__, spelled), np.int32, len(spelled))
-        notes += _look_alike_notes(ordered, kind)
+        if kind != "episodes":
+            notes += _look_alike_notes(ordered, kind)
     codes = []
     for column, lookup in zip(columns, lookups, strict=True):
         code_of_cell = code_of_text[lookup]
@@ -125,6 +127,8 @@ def used_labels(labels: pa.Array, *columns: Codes) -> tuple[Labels, list[Codes]]
 def _repaired(texts: pa.Array, delimiter: str | None, column: str) -> tuple[list[str], list[str]]:
     """The label that each text stands for, and a note on the first that had to change."""
     cells = texts.to_pylist()
+    if matches(texts, _PLAIN).all():
+        return cells, []
     if delimiter is None:
         labels = list(map(to_label, cells))
     else:

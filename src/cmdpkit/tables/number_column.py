@@ -6,6 +6,7 @@ out. If both readings survive and they differ, as with 1.234, no guess may multi
 
 import re
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from cmdpkit import limits
 from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.errors import InputError
 from cmdpkit.tables.table import (
+    any_holds,
     cell_error,
     distinct_cells,
     looked_up,
@@ -90,7 +92,7 @@ class NumberColumn:
         self._codes.append(narrowed(codes, len(texts)))
         for mark in self._readings:
             other = _OTHER_MARK[mark]
-            if self._delimiter and other not in self._ambiguous and _any_holds(texts, other):
+            if self._delimiter and other not in self._ambiguous and any_holds(texts, other):
                 pattern = rf'"?[+−-]?{_LEADING}[{other}][0-9]{{3}}"?'
                 self._ambiguous.update((other, cell) for cell in first(matches(texts, pattern)))
 
@@ -134,14 +136,14 @@ class NumberColumn:
 
     def _read(self, texts: pa.Array) -> Mapping[str, tuple[Floats, Flags]]:
         """Under each mark that is left, the value of each text, and whether it is no number at all."""
-        readings = {}
-        try:
-            readings["."] = to_numpy(texts.cast(pa.float64())), np.zeros(len(texts), np.bool_)
-            if "," in self._readings and not _any_holds(texts, "."):
-                readings[","] = readings["."]
-        except pa.ArrowInvalid:
-            pass
-        return {mark: readings.get(mark) or self._read_with(mark, texts) for mark in self._readings}
+        held = [mark for mark in ".," if any_holds(texts, mark)]
+        plain = {}
+        # Most columns hold bare numbers with at most one kind of mark, and need no patterns.
+        if len(held) < 2 and (fitting := [mark for mark in held or ".," if mark in self._readings]):
+            with suppress(pa.ArrowInvalid):
+                values = (pc.replace_substring(texts, ",", ".") if "," in held else texts).cast(pa.float64())
+                plain = dict.fromkeys(fitting, (to_numpy(values), np.zeros(len(texts), np.bool_)))
+        return {mark: plain.get(mark) or self._read_with(mark, texts) for mark in self._readings}
 
     def _read_with(self, mark: str, texts: pa.Array) -> tuple[Floats, Flags]:
         forms = [rf"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"]
@@ -167,10 +169,6 @@ class NumberColumn:
             found = others[matches(texts.take(to_arrow(others)), pattern)]
             values[found], known[found] = value, True
         return values, ~known
-
-
-def _any_holds(texts: pa.Array, mark: str) -> bool:
-    return bool(pc.any(pc.match_substring(texts, mark)).as_py())
 
 
 def _stored_numbers(column: pa.Array) -> Floats:

@@ -100,7 +100,13 @@ def looked_up(parts: Sequence[tuple[NDArray[Any], Codes | None]], dtype: DTypeLi
 
 
 def is_blank(texts: pa.Array) -> Flags:
-    return to_numpy(pc.utf8_length(pc.utf8_trim_whitespace(texts))) == 0
+    return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(texts))) == 0
+
+
+def any_holds(texts: pa.Array, characters: str) -> bool:
+    """Whether any text has one of the characters. It is one quick scan, of an array that is not a slice."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(character.encode() in data for character in characters)
 
 
 def matches(texts: pa.Array, pattern: str) -> Flags:

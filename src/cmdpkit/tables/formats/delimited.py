@@ -14,7 +14,17 @@ from cmdpkit.arrays import Flags
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.formats.header import NOT_UTF8, Header, filled, find_header
 from cmdpkit.tables.roles import ColumnMapping
-from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, matches, row_numbers, shown, to_numpy
+from cmdpkit.tables.table import (
+    Batch,
+    Table,
+    any_holds,
+    distinct_cells,
+    is_blank,
+    matches,
+    row_numbers,
+    shown,
+    to_numpy,
+)
 
 BLOCK_BYTES = 2 * 2**20
 # Work is done once for each column of a block, so a wide table needs larger ones.
@@ -132,7 +142,7 @@ def _check_split(batch: Batch, header: Header) -> None:
         texts, codes = distinct_cells(column)
         if at >= len(header.names):
             wrong, problem = ~is_blank(texts), "has more cells than the header"
-        elif _has_line_break(texts):
+        elif any_holds(texts, "\r\n"):
             wrong = _holds_rows(texts, header.delimiter, len(batch.columns))
             problem = "opens a quote that runs on over the rows below it. Close or remove the quote"
         else:
@@ -140,11 +150,6 @@ def _check_split(batch: Batch, header: Header) -> None:
         if wrong.any():
             row = int(batch.rows[wrong[codes].argmax()])
             raise InputError(f"row {row} {problem}", row=row)
-
-
-def _has_line_break(texts: pa.Array) -> bool:
-    characters = bytes(texts.buffers()[2] or b"")
-    return b"\n" in characters or b"\r" in characters
 
 
 def _holds_rows(texts: pa.Array, delimiter: str, width: int) -> Flags:

@@ -48,7 +48,7 @@ def find_header(path: Path, mapping: ColumnMapping, delimiters: str = DELIMITERS
             head = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(SEARCHED_BYTES))
         except UnicodeDecodeError:
             raise InputError(NOT_UTF8) from None
-    if "\0" in head[:100]:
+    if "\0" in head[:8]:  # UTF-16 without a byte-order mark, or a binary format
         raise InputError(NOT_UTF8)
     headers = [_header_under(delimiter, head, mapping) for delimiter in delimiters]
     return max(filter(None, headers), key=lambda header: header.fit, default=None)
