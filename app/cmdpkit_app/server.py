@@ -28,8 +28,10 @@ class Server(uvicorn.Server):
             )
         )
         self._app = app
-        self.socket = self.config.bind_socket()
-        self.socket.listen()
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        listener = socket.create_server((settings.host, settings.port), family=family)
+        # asyncio sends small replies without delay only on a socket that names its protocol.
+        self.socket = socket.socket(proto=socket.IPPROTO_TCP, fileno=listener.detach())
 
     @property
     def url(self) -> str:

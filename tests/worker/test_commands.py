@@ -89,6 +89,12 @@ def test_migrate_fails_without_its_database_and_keeps_the_password_to_itself():
     assert "hunter2" not in done.stderr
 
 
+def test_a_port_that_is_taken_is_named(service, tmp_path):
+    done = cmdpkit("serve", "--port", service.port, data_dir=tmp_path)
+    assert done.returncode == 2
+    assert re.fullmatch(rf"Error: .*in use.*{service.port}.*\n", done.stderr)
+
+
 def test_the_commands_import_the_service_only_when_they_run():
     code = "import sys, cmdpkit.cli.service; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -55,6 +55,7 @@ def test_stopping_lets_one_job_finish_and_returns_another_to_the_queue(embedded)
     wait_until(lambda: status_of(f"{embedded.url}/healthz") is None, "the port to close")
     (quick.folder / "finish").touch()
     assert embedded.api.process.wait() == 0
+    assert "Traceback" not in embedded.api.output()
     for process in family:
         wait_for_death(process)
     embedded.api.restart()

@@ -8,6 +8,7 @@ goes back to its place in the queue, and gets a longer one only once the running
 import logging
 import threading
 import time
+from contextlib import suppress
 from typing import Self
 
 from cmdpkit_app.settings import Settings
@@ -42,7 +43,6 @@ class Pool:
         self._heartbeat = Heartbeat(self._database, settings, name)
         self._woken = threading.Event()
         self._is_warm = self._draining = self._closed = False
-        self._compiler: SolverProcess | None = None
         self._thread = threading.Thread(target=self._work_until_closed, daemon=True)
         self._slots: list[Slot] = []
 
@@ -74,20 +74,17 @@ class Pool:
             self._thread.join(RETRY_SECONDS)
             for slot in self._slots:
                 slot.close()
-            if self._compiler:
-                self._compiler.kill()
 
     def _compile_kernels(self) -> None:
-        try:
-            self._compiler = SolverProcess(self._settings.log_level)
+        """In a process of its own, so that every slot stays free for jobs."""
+        # If it dies, the slots' own rehearsals finish the work.
+        with suppress(ProcessDiedError, EOFError, OSError):
+            compiler = SolverProcess(self._settings.log_level)
             try:
                 if not self._draining:
-                    self._compiler.call(warm_up.compile_kernels)
+                    compiler.call(warm_up.compile_kernels)
             finally:
-                self._compiler.kill()
-        except (ProcessDiedError, EOFError, OSError):
-            if not self._draining:
-                logger.warning("the warm-up was cut short, so each slot finishes it alone")
+                compiler.kill()
         for slot in self._slots:
             slot.allow_rehearsal()
 

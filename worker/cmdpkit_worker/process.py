@@ -4,6 +4,7 @@ Each is forked from a template that has imported the solvers and run none of the
 milliseconds and inherits no thread pool or connection.
 """
 
+import atexit
 import multiprocessing
 import os
 import signal
@@ -37,6 +38,13 @@ def start_template() -> None:
         [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *solver_modules()]
     )
     forkserver.ensure_running()
+    atexit.register(_kill_all)
+
+
+def _kill_all() -> None:
+    """Python would wait for them at exit, after a SIGTERM that they ignore."""
+    for process in multiprocessing.active_children():
+        process.kill()
 
 
 def solver_modules() -> list[str]:

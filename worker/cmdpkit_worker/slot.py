@@ -78,16 +78,14 @@ class Slot:
         self._news.set()
         if self.run:
             self._thread.join(5 * RETRY_SECONDS)
-        if process := self._process:
-            process.kill()
 
     def _work_until_closed(self) -> None:
         while self.run or not self._closed:
             try:
                 self._work_with(SolverProcess(self._settings.log_level))
-            except Exception:
+            except Exception as error:
                 if not self._closed:
-                    logger.exception("a slot starts again after an error")
+                    logger.warning("a slot starts a new process", extra={"cause": repr(error)})
                 time.sleep(RETRY_SECONDS)
 
     def _work_with(self, process: SolverProcess) -> None:
@@ -97,22 +95,25 @@ class Slot:
             self._process = process
             self._wake_pool()
             # An idle process has nothing to say, unless it has died.
-            while self._process and not process.is_done() and process.memory_mb() < MAX_IDLE_MB:
+            while not process.is_done():
                 self._news.clear()
                 if self.run:
                     self._see_through(self.run, process)
+                    if self._process is None or process.memory_mb() > MAX_IDLE_MB:
+                        return
                 elif self._closed:
                     return
                 elif self._kernels_are_compiled and not self.is_warm:
-                    self.is_warm = not process.call(warm_up.rehearse_next)
-                    if self.is_warm:
-                        self._wake_pool()
+                    self._rehearse(process)
                 else:
                     self._news.wait(RETRY_SECONDS)
-        except ProcessDiedError:
-            logger.warning("an idle solver process died")
         finally:
             self._discard(process)
+
+    def _rehearse(self, process: SolverProcess) -> None:
+        if not process.call(warm_up.rehearse_next):
+            self.is_warm = True
+            self._wake_pool()
 
     def _see_through(self, run: Run, process: SolverProcess) -> None:
         logger.info("job started", extra=run.claim.log_fields)
