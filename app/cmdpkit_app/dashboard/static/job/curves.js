@@ -33,6 +33,18 @@ function chartsFor(measures, objective) {
   return [...Map.groupBy(lines, ({ rank, title }) => `${rank} ${title}`).values()];
 }
 
+function layoutFor(lines, limits) {
+  const type = byId("log-scale").checked ? "log" : "linear";
+  return {
+    xaxis: { title: "iteration", type, ...(type === "log" && { dtick: 1 }) },
+    yaxis: { autorangeoptions: { include: limits.flatMap(roomAround) } },
+    uirevision: type,
+    shapes: limits.map((limit) => budgetLine("y", limit)),
+    showlegend: lines.length > 1 || lines[0].measure.includes(":"),
+    hovermode: "x unified",
+  };
+}
+
 export class Curves {
   #feed = new CurveFeed();
   #keys;
@@ -73,22 +85,8 @@ export class Curves {
       .filter((each) => each.signal === signal)
       .flatMap((each) => [each.at_least, each.at_most])
       .filter((limit) => limit != null);
-    const paint = () =>
-      draw(
-        area,
-        lines.slice(0, MOST_LINES).map(({ measure, name }, at) => this.#feed.trace(measure, name, at)),
-        {
-          xaxis: {
-            title: "iteration",
-            ...(byId("log-scale").checked ? { type: "log", dtick: 1 } : { type: "linear" }),
-          },
-          yaxis: { autorangeoptions: { include: limits.flatMap(roomAround) } },
-          uirevision: String(byId("log-scale").checked),
-          shapes: limits.map((limit) => budgetLine("y", limit)),
-          showlegend: lines.length > 1 || lines[0].measure.includes(":"),
-          hovermode: "x unified",
-        },
-      );
+    const trace = ({ measure, name }, at) => this.#feed.trace(measure, name, at);
+    const paint = () => draw(area, lines.slice(0, MOST_LINES).map(trace), layoutFor(lines, limits));
     this.#painters.push(paint);
     paint();
     const cut = lines.length > MOST_LINES && ` (the first ${MOST_LINES} of ${lines.length})`;

@@ -13,6 +13,8 @@ const WITHOUT_RESULT = {
   cancelled: "The job was cancelled, so there is no policy and no verdict.",
 };
 
+const STOPPED_EARLY = "The search stopped early, so a better policy may exist. See the notes below.";
+
 const progress = el("progress", { "aria-label": "Progress" });
 let shownState;
 
@@ -27,7 +29,12 @@ function showVerdict(job) {
     return banner(STATES[job.state], WITHOUT_RESULT[job.state], detail);
   }
   const [sentence, ...rest] = job.result.certificate.reason.split(/(?<=\.) (?=[A-Z])/);
-  banner(finding(job), sentence, rest.length > 0 && el("p", rest.join(" ")));
+  banner(
+    finding(job),
+    sentence,
+    rest.length > 0 && el("p", rest.join(" ")),
+    job.outcome === "limit_reached" && el("p", STOPPED_EARLY),
+  );
 }
 
 async function deleteJob(job) {

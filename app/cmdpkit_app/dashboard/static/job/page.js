@@ -33,14 +33,17 @@ async function loadInputs(job) {
 function showBody(view) {
   const { result } = view.job;
   const pair = (...cards) => el("div.columns", cards);
+  const evidence =
+    result &&
+    [budgetsCard, adviceCard, behaviourCard, thinDataCard].map((make) => make(view)).filter(Boolean);
   fill(
     byId("findings"),
     result && [
       figures(view),
       frontierCard(view),
       nearestBudgetsCard(view),
-      pair(budgetsCard(view), adviceCard(view) || behaviourCard(view)),
-      pair(adviceCard(view) && behaviourCard(view), thinDataCard(view)),
+      pair(...evidence.slice(0, 2)),
+      pair(...evidence.slice(2)),
     ],
   );
   fill(

@@ -53,9 +53,11 @@ export const budgetLine = (axis, limit) => ({
   line: { color: colour("bad"), width: 1.5, dash: "dash" },
   label: {
     text: "budget",
-    textposition: "end",
+    // Curves end on their budget, so its name stands at the other end.
+    textposition: axis === "y" ? "start" : "end",
     textangle: 0,
-    ...(axis === "y" ? { xanchor: "right", yanchor: "bottom" } : { xanchor: "left", yanchor: "top" }),
+    xanchor: "left",
+    yanchor: "top",
     font: { color: colour("bad"), size: 11 },
   },
 });
@@ -81,11 +83,19 @@ export async function draw(area, traces, { xaxis, yaxis, ...layout } = {}) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
     margin: { l: 44, r: 8, t: 28, b: 40 },
     legend: { orientation: "h", tracegroupgap: 0, x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
-    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") } },
+    hoverlabel: {
+      bgcolor: colour("card"),
+      bordercolor: colour("edge"),
+      font: { color: colour("ink") },
+      namelength: -1,
+    },
     uirevision: "kept",
     xaxis: { ...axis, showline: true, ...titled(xaxis) },
     yaxis: { ...axis, ...titled(yaxis) },
     ...layout,
   };
-  return (await plotly()).react(area, traces, dressed, CONFIG);
+  const library = await plotly();
+  // A task for each chart, so that a page with many still answers a scroll or a click meanwhile.
+  await new Promise((resolve) => setTimeout(resolve));
+  return library.react(area, traces, dressed, CONFIG);
 }

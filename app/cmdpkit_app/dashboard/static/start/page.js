@@ -37,17 +37,18 @@ function useSpec(file) {
   fill(byId("spec-name"), file?.name);
 }
 
-async function takeFile(file) {
-  const kind = await kindOf(file);
-  byId("try").hidden = true;
-  if (kind !== "table") useSpec(file);
-  else if (source === INLINE_MODEL) useSpec(null);
-  if (kind === "spec" && source !== INLINE_MODEL) return;
-  const asked = withdrawQuestion();
+function forgetSource() {
+  // A file that held its own model goes with that model.
+  if (source === INLINE_MODEL) useSpec(null);
   source = null;
   byId("mapping").hidden = true;
-  showSample(kind === "table" ? file : null);
-  if (kind !== "table") return kind === "problem" && ask(INLINE_MODEL);
+  showSample(null);
+  return withdrawQuestion();
+}
+
+async function takeTable(file) {
+  const asked = forgetSource();
+  showSample(file);
   const preview = await upload("/v1/datasets/preview", { file });
   if (asked !== revision) return;
   table = { file, preview };
@@ -55,14 +56,27 @@ async function takeFile(file) {
   showMapping(preview);
 }
 
+function takeSpec(file) {
+  if (source === INLINE_MODEL) forgetSource();
+  useSpec(file);
+}
+
+function takeProblem(file) {
+  forgetSource();
+  useSpec(file);
+  ask(INLINE_MODEL);
+}
+
 async function takeFiles(files) {
+  const takers = { table: takeTable, spec: takeSpec, problem: takeProblem };
   clearErrors(byId("file-step"));
   try {
     const kinds = await Promise.all(files.map(kindOf));
-    if (files.length > 1 && String(kinds.sort()) !== "spec,table") {
+    if (files.length > 1 && String(kinds.toSorted()) !== "spec,table") {
       throw new FieldError("file", "Drop one table, with or without a problem's JSON file.");
     }
-    for (const file of files) await takeFile(file);
+    for (const [at, file] of files.entries()) await takers[kinds[at]](file);
+    byId("try").hidden = true;
   } catch (error) {
     if (byId("mapping").hidden) showSample(null);
     showError(byId("file-step"), error);
