@@ -18,6 +18,8 @@ class Simplex:
         self._highs = highspy.Highs()
         self._highs.setOptionValue("output_flag", False)
         self._highs.setOptionValue("presolve", "off")
+        # `threads` is left alone: HiGHS has one pool for the process, and refuses a size that differs.
+        self._highs.setOptionValue("parallel", "off")
         self._highs.setOptionValue("simplex_iteration_limit", PIVOTS_PER_REPORT)
         self._last: Saddle | None = None
 

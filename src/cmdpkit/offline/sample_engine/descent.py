@@ -274,8 +274,7 @@ def _clip(state: Record, bound: float, now: int) -> None:
         _shift(state, min(max(state.value, -bound), bound) - state.value, now)
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, row: Any) -> Any:
+def _prefetch_instruction(_: Any, array: Any, row: Any) -> Any:
     """Start loading `array[row]` into the cache."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
@@ -288,3 +287,6 @@ def _prefetch(_: Any, array: Any, row: Any) -> Any:
         builder.call(prefetch, [address, word(0), word(3), word(1)])  # a read, to keep near, of data
 
     return types.void(array, row), generate
+
+
+_prefetch: Any = intrinsic(_prefetch_instruction)
