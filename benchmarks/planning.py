@@ -61,7 +61,7 @@ def time_storm(problem: Problem) -> tuple[float, float]:
     environment = stormpy.Environment()
     environment.modelchecker().multi().precision = stormpy.Rational(STORM_PRECISION)
     seconds, answer = timed(lambda: stormpy.model_checking(model, query, environment=environment))
-    return seconds, answer[0]
+    return seconds, float(answer[0].value)
 
 
 def beside_storm() -> Iterator[dict[str, object]]:

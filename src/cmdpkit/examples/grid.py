@@ -1,10 +1,14 @@
 """A slippery grid: cross to the far corner soon, within budgets on hazards and on fuel."""
 
+import math
+
 import numpy as np
 
+from cmdpkit.instance import build_instance
 from cmdpkit.labels import numbered
+from cmdpkit.planning.evaluation import exact_values
 from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
+from cmdpkit.spec import Constraint, Spec
 from cmdpkit.transitions import ModelTable
 
 # In turning order, so that the neighbours of a move are its two sideways slips.
@@ -25,8 +29,8 @@ def grid(
 
     Arriving pays a `reward` of 1, or with no `gamma` each step costs 1 under the total criterion. A move from
     one of the scattered hazardous cells adds 1 to `hazard`. Each move from each cell burns its own `fuel`,
-    between 0 and 1. The default budgets are about two thirds of the hazard and nine tenths of the fuel that
-    a straight crossing meets on average.
+    between 0 and 1. The default budgets are what a careful walker spends, who goes right or down, whichever
+    has no hazard ahead or else burns less.
     """
     rng = np.random.default_rng(seed)
     goal, outcomes = size * size - 1, len(MOVES) * len(TURNS)
@@ -39,8 +43,7 @@ def grid(
     hazardous = rng.random(goal) < HAZARDOUS_SHARE
     hazardous[0] = False
 
-    steps = 2 * (size - 1) / CHANCES[0]
-    counted = steps if gamma is None else (1 - gamma**steps) / (1 - gamma)
+    burnt = rng.random((goal, len(MOVES)))
     spec = Spec.parse(
         {
             "name": f"grid {size} × {size}",
@@ -50,10 +53,7 @@ def grid(
             "initial": {"0": 1},
             "terminal": [goal],
             "maximize": "reward",
-            "constraints": [
-                {"signal": "hazard", "at_most": round(0.1 * counted / 1.5, 2) if hazard is None else hazard},
-                {"signal": "fuel", "at_most": round(0.42 * counted, 2) if fuel is None else fuel},
-            ],
+            "constraints": [{"signal": "hazard", "at_most": 0}, {"signal": "fuel", "at_most": 0}],
             "ranges": {"hazard": (0, 1), "fuel": (0, 1), "reward": (-1, 1)},
         }
     )
@@ -68,7 +68,18 @@ def grid(
         signals={
             "reward": np.full(len(state), -1.0) if gamma is None else (next_state == goal) * 1.0,
             "hazard": hazardous[state] * 1.0,
-            "fuel": np.repeat(rng.random(goal * len(MOVES)), len(TURNS)),
+            "fuel": np.repeat(burnt.ravel(), len(TURNS)),
         },
     )
-    return Problem(spec, table)
+
+    ahead = next_state[:: len(TURNS)].reshape(burnt.shape)
+    dislike = np.where(
+        ahead > np.arange(goal)[:, None], 2 * np.append(hazardous, False)[ahead] + burnt, np.inf
+    )
+    careful = np.eye(len(MOVES))[dislike.argmin(axis=1)].ravel()
+    spent = exact_values(build_instance(Problem(spec, table)), careful)
+    budgets = [
+        Constraint(signal=signal, at_most=math.ceil(100 * spent[signal]) / 100 if limit is None else limit)
+        for signal, limit in (("hazard", hazard), ("fuel", fuel))
+    ]
+    return Problem(spec.model_copy(update={"constraints": budgets}), table)

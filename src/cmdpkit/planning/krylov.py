@@ -2,8 +2,6 @@
 
 Scaled to a unit diagonal, the matrix is I − L − U. The method is BiCGSTAB (van der Vorst, 1992) with a
 symmetric Gauss-Seidel preconditioner, which Eisenstat's trick (1981) applies for the price of one product.
-States are ordered so that each follows its likeliest successor. L then holds most of the probability,
-whatever the labels, and a chain with little noise is solved in a few steps.
 """
 
 from collections.abc import Callable
@@ -34,10 +32,8 @@ class SplitSystem:
         size, entries = len(rows), int((first[rows + 1] - first[rows]).sum())
         split = np.empty(entries, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
         self._diagonal = np.ones(size)
-        order, rank = np.empty(size, np.uint32), np.zeros(size, np.uint32)
         chosen = first, column, successors.data, rows.view(np.uint32)
-        _order_by_likeliest_successor(*chosen, order, rank)
-        lower, upper = _split(*chosen, discount, order, rank, self._diagonal, split)
+        lower, upper = _split(*chosen, discount, self._diagonal, split)
         self._lower = split[0][:lower], split[1][:lower], split[2][:lower]
         self._upper = split[0][upper:], split[1][upper:], split[2][upper:]
 
@@ -99,33 +95,6 @@ def warm_up() -> None:
     system.solve(np.ones(2), np.zeros(2), transposed=False, reduction=0.0, steps=2, tick=lambda: None)
 
 
-@njit(cache=True, nogil=True)
-def _order_by_likeliest_successor(
-    first: Indices, column: Indices, probability: Floats, rows: Indices, order: Indices, rank: Indices
-) -> None:
-    size = len(rows)
-    likeliest = np.empty(size, np.uint32)
-    for state in range(size):
-        best, most = np.uint32(state), 0.0
-        for entry in range(first[rows[state]], first[rows[state] + 1]):
-            better = (probability[entry] > most) & (column[entry] != state)
-            best = column[entry] if better else best
-            most = probability[entry] if better else most
-        likeliest[state] = best
-    placed = 0
-    for start in range(size):
-        # The path waits at the far end of `order`, and is placed last state first.
-        waiting, at = size, np.uint32(start)
-        while rank[at] == 0:
-            waiting -= 1
-            order[waiting], rank[at] = at, 1
-            at = likeliest[at]
-        for position in range(waiting, size):
-            order[placed] = order[position]
-            rank[order[placed]] = placed + 1
-            placed += 1
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _split(
     first: Indices,
@@ -133,15 +102,13 @@ def _split(
     probability: Floats,
     rows: Indices,
     discount: float,
-    order: Indices,
-    rank: Indices,
     diagonal: Floats,
     split: Triangle,
 ) -> tuple[int, int]:
     """Fill `split` with L from the front and U from the back. Returns where L ends and U starts."""
     targets, sources, weights = split
     lower, upper = 0, len(weights)
-    for state in order:
+    for state in range(len(rows)):
         start, stop = first[rows[state]], first[rows[state] + 1]
         for entry in range(start, stop):
             if column[entry] == state:
@@ -149,7 +116,7 @@ def _split(
         scale = discount / diagonal[state]
         for entry in range(start, stop):
             if column[entry] != state:
-                earlier = rank[column[entry]] < rank[state]
+                earlier = column[entry] < state
                 at = np.uint64(lower if earlier else upper - 1)
                 targets[at], sources[at], weights[at] = state, column[entry], scale * probability[entry]
                 lower += earlier

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from highspy import Highs, HighsBasis, HighsBasisStatus, HighsModelStatus
+from highspy import Highs, HighsBasis, HighsBasisStatus, HighsCallbackEvent, HighsModelStatus
 from scipy.sparse import csc_array, vstack
 
 from cmdpkit.arrays import Floats, Offsets
@@ -44,6 +44,7 @@ class Program:
         self._rows = goal.rows / self._scales[:, None]
         self._budgets = budgets = len(goal.limits)
         self._costs = np.empty(0)
+        self._raised: list[BaseException] = []
         self.seeks_objective = False
         self._highs = highs = Highs()
         for option, value in {
@@ -81,7 +82,16 @@ class Program:
             self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
 
     def call_while_solving(self, tick: Tick) -> None:
-        self._highs.cbSimplexInterrupt.subscribe(lambda _: tick())
+        raised = self._raised
+
+        def on_iteration(event: HighsCallbackEvent) -> None:
+            try:
+                tick()
+            except BaseException as error:  # it would crash HiGHS, so it waits until HiGHS has stopped
+                raised.append(error)
+            event.interrupt(bool(raised))
+
+        self._highs.cbSimplexInterrupt.subscribe(on_iteration)
 
     def start_from(self, basic: Offsets) -> None:
         """Start the simplex method with these variables. The budgets' slacks are numbered last."""
@@ -125,6 +135,8 @@ class Program:
 
     def _run(self) -> HighsModelStatus:
         self._highs.run()
+        if self._raised:
+            raise self._raised[0]
         return self._highs.getModelStatus()
 
     def _cost_of(self, values: Floats) -> Floats:
