@@ -20,10 +20,11 @@ from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, shown, 
 from cmdpkit.transitions import Defect
 
 # Each kind of label, the roles that share its labels, and how many there may be.
+# Episodes have the most labels, so they go first, while the other columns still take little memory.
 _LABELS = (
+    ("episodes", ("episode",), limits.MAX_ROWS),
     ("states", ("state", "next_state"), limits.MAX_STATES),
     ("actions", ("action",), limits.MAX_ACTIONS),
-    ("episodes", ("episode",), limits.MAX_ROWS),
 )
 _LABEL_ROLES = {role for _, roles, _ in _LABELS for role in roles}
 _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
