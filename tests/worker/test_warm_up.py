@@ -1,6 +1,7 @@
 """Warm-up leaves no kernel for a user's job to compile."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,3 +46,13 @@ def test_jobs_run_while_another_worker_compiles_and_readiness_waits_for_it(tmp_p
             assert status_of(f"{service.url}/readyz") == 503
         wait_until(lambda: status_of(f"{service.url}/readyz") == 200, "the warm-up", timeout=800)
         assert '"level": "error"' not in service.api.output()
+
+
+def test_a_user_with_no_home_who_cannot_write_beside_the_source_still_has_a_cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    # Numba's last resort is the only one that is left to such a user.
+    env = {"HOME": os.devnull, "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
+    with Embedded(tmp_path, env=env, workers=1) as service:
+        assert service.http.get("/openapi.json").is_success
+        assert plan_succeeds(service)
+        assert any((service.data_dir / "cache" / "numba").iterdir())

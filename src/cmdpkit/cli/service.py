@@ -95,8 +95,9 @@ def migrate(data_dir: DataDir = None) -> None:
         print("The database is up to date.")
 
 
-def warm_up() -> None:
+def warm_up(data_dir: DataDir = None) -> None:
     """Compile every kernel now, as when building an image. `serve` and `worker` do so in the background."""
+    _configure_numerics(_settings(data_dir=data_dir))
     from cmdpkit_worker.warm_up import compile_kernels
 
     compile_kernels()
@@ -171,6 +172,14 @@ def _settings(**options: Any) -> "Settings":
         raise InputError(f"{source}: {first['msg']}") from None
 
 
+def _configure_numerics(settings: "Settings") -> None:
+    # Jobs run side by side, so each gets one thread. This must precede the import of NumPy.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    # Numba turns to this folder when it cannot write beside the source.
+    os.environ.setdefault("XDG_CACHE_HOME", str(settings.data_dir.resolve() / "cache"))
+
+
 @contextmanager
 def _database(settings: "Settings") -> Iterator["Database"]:
     from sqlalchemy.exc import ArgumentError
@@ -201,11 +210,7 @@ def _migrated(settings: "Settings") -> Iterator["Database"]:
 @contextmanager
 def _until_asked_to_stop(settings: "Settings", *, runs_jobs: bool) -> Iterator["Database"]:
     """Set this process up as a service, and wait for its database. Ctrl-C or SIGTERM ends the block."""
-    # Jobs run side by side, so each gets one thread. This must precede the import of NumPy.
-    for library in ("OMP", "OPENBLAS", "MKL"):
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-    # Numba turns to this folder when it cannot write beside the source.
-    os.environ.setdefault("XDG_CACHE_HOME", str(settings.data_dir.resolve() / "cache"))
+    _configure_numerics(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _database(settings) as database:
         from cmdpkit_app.logs import configure_logging
