@@ -153,6 +153,20 @@ def test_an_action_that_the_model_omits_at_a_step_is_not_taken_then(method):
     assert output.policy.probabilities("s", step=1) == {"rest": 1}
 
 
+def test_a_long_queue_is_served_as_a_short_one_is():
+    def queue(top):
+        rows = [
+            (length, speed, min(max(length + change, 0), top), chance, -length, cost)
+            for length in range(top + 1)
+            for speed, grows, cost in (("slow", 0.7, 0), ("steady", 0.45, 1), ("fast", 0.2, 3))
+            for change, chance in ((1, grows), (-1, 1 - grows))
+        ]
+        return written(rows, "average", constraints=at_most(1.3))
+
+    result = run(queue(1_000)).result
+    assert (result.outcome, result.objective.value) == ("optimal", approx(solve_lp(queue(40)).value))
+
+
 def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
     problem = random_cmdp(60, 5, constraints=2, seed=1)
     result = run(problem, iterations=6).result

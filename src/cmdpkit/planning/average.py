@@ -1,5 +1,8 @@
 """The best policy for a long-run mean, by multichain policy iteration (Puterman, 1994, section 9.2).
 
+It starts from the best policy under a very slight discount. From a poor start it would meet policies that
+take too long to settle to be evaluated, such as a queue that drifts to both of its ends.
+
 The flows are those of Hordijk and Kallenberg's LP: each pair's long-run share, and then its expected visits
 on the way to a closed class.
 """
@@ -10,9 +13,9 @@ from scipy.sparse import block_array, csc_array, csr_array
 from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.discounted import rounding_margin
+from cmdpkit.planning.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
-from cmdpkit.planning.recurrence import Recurrence, policy_matrix
+from cmdpkit.planning.recurrence import PATIENT_DISCOUNT, Recurrence, policy_matrix
 
 # Long-run means that differ by less than this share of the largest reward in use are equal.
 SAME_GAIN = 1e-11
@@ -24,13 +27,17 @@ class AveragePricer(Pricer):
         self.usable = np.ones(2 * len(decisions.pair_state), np.bool_)
         self.equations = 2 * decisions.states
         self._decisions, self._tick = decisions, tick
-        self._choice = decisions.best_pairs(decisions.signals[0])
+        self._patient = DiscountedPricer(decisions, PATIENT_DISCOUNT, tick)
+        self._choice = self._patient.choice
         self._recurrence = self._recurrence_of(self._choice)
         self._tied = self.usable
 
     def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
         decisions, usable = self._decisions, np.logical_or(*np.split(self.usable, 2))
         reward = weights @ decisions.signals
+        if usable.all():
+            self._patient.best(weights, precision / (1 - PATIENT_DISCOUNT))
+            self._choice, self._recurrence = self._patient.choice, self._recurrence_of(self._patient.choice)
         tried = set()
         while True:
             self._tick()

@@ -22,8 +22,9 @@ class DiscountedPricer(Pricer):
         self.signals, self.equations = decisions.signals, decisions.states
         self.usable = np.ones(len(decisions.pair_state), np.bool_)
         self._decisions, self._discount, self._tick = decisions, discount, tick
-        self._choice = decisions.best_pairs(self.signals[0])
-        self._chain = self._chain_of(self._choice)
+        self.choice = decisions.best_pairs(self.signals[0])
+        """(S,) The pair that the last best policy takes in each state."""
+        self._chain = self._chain_of(self.choice)
         self._reward = self.signals[0]
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
         self._backward = False
@@ -37,16 +38,16 @@ class DiscountedPricer(Pricer):
         level_before = -np.inf
         while True:
             self._tick()
-            values = self._chain.values(self._reward[self._choice], self._values, reduction)
+            values = self._chain.values(self._reward[self.choice], self._values, reduction)
             if not np.isfinite(values).all():
                 return Offer(self._column(), np.inf)
             margin = rounding_margin(values)
             self._values, choice = self._improve(values, margin)
             if loop := self._endless_loop(choice, weights):
                 return Offer(loop, np.inf)
-            changed = not np.array_equal(choice, self._choice)
+            changed = not np.array_equal(choice, self.choice)
             if changed:
-                self._choice, self._chain = choice, self._chain_of(choice)
+                self.choice, self._chain = choice, self._chain_of(choice)
             rise, worth = self._values - values, initial @ self._values
             above = self._steps_ahead() * (rise - margin).max(initial=0)
             below = self._steps_ahead() * (-rise - margin).max(initial=0)
@@ -63,22 +64,22 @@ class DiscountedPricer(Pricer):
                 reduction = 0.0
 
     def tied(self) -> Flags:
-        decisions, values = self._decisions, self._chain.values(self._reward[self._choice], self._values)
+        decisions, values = self._decisions, self._chain.values(self._reward[self.choice], self._values)
         worth = self._reward + self._discount * (decisions.successors @ values)
         least = values - TIE * (np.abs(values) + np.median(np.abs(values))) - rounding_margin(values)
-        worth[self._choice] = np.inf
+        worth[self.choice] = np.inf
         return worth >= least[decisions.pair_state]
 
     def policy(self, flows: Floats) -> Floats:
         decisions = self._decisions
-        last_best = decisions.on_pairs(self._choice, np.ones(decisions.states))
+        last_best = decisions.on_pairs(self.choice, np.ones(decisions.states))
         return decisions.full_policy(decisions.shares(flows, last_best))
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         return self._decisions.balance(self._discount), self._decisions.initial
 
     def basis(self) -> Offsets:
-        return self._choice.astype(np.int64)
+        return self.choice.astype(np.int64)
 
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A discount ends every loop."""
@@ -93,11 +94,11 @@ class DiscountedPricer(Pricer):
         if decisions.states <= SMALL:
             worth = self._reward + self._discount * (decisions.successors @ values)
             best = decisions.best_pairs(worth)
-            choice = np.where(worth[best] > worth[self._choice] + margin, best, self._choice)
+            choice = np.where(worth[best] > worth[self.choice] + margin, best, self.choice)
             return worth[choice], choice
         from cmdpkit.planning.sweep import sweep
 
-        values, choice, self._backward = values.copy(), self._choice.copy(), not self._backward
+        values, choice, self._backward = values.copy(), self.choice.copy(), not self._backward
         model = decisions.first, decisions.successors, self._discount, self._reward
         sweep(*model, margin, values, choice, backward=self._backward)
         return values, choice
@@ -106,7 +107,7 @@ class DiscountedPricer(Pricer):
         return Chain(self._decisions.successors, self._discount, rows=choice, tick=self._tick)
 
     def _column(self) -> Column:
-        decisions, choice = self._decisions, self._choice
+        decisions, choice = self._decisions, self.choice
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
         return Column(self.signals.take(choice, axis=1) @ self._occupancy, lambda: self._flows(choice))
 

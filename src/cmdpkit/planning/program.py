@@ -49,7 +49,6 @@ class Program:
         self._highs = highs = Highs()
         for option, value in {
             "output_flag": False,
-            "threads": 1,
             "presolve": "off",
             "primal_feasibility_tolerance": TOLERANCE,
             "dual_feasibility_tolerance": TOLERANCE,

@@ -10,7 +10,7 @@ from cmdpkit.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.planning.chain import Chain, Tick, no_tick
 
 TRANSIENT = -1
-# Close enough to 1 that the discounted occupancy shows where a class spends its time.
+# Close enough to 1 that a discounted sum shows what a chain does in the long run.
 PATIENT_DISCOUNT = 1 - 1e-7
 
 

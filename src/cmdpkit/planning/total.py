@@ -27,7 +27,7 @@ class TotalPricer(DiscountedPricer):
     def __init__(self, decisions: Decisions, start: Codes, tick: Tick) -> None:
         """`start` holds a pair for each state, and ends every episode."""
         super().__init__(decisions, 1.0, tick)
-        self._choice, self._chain = start, self._chain_of(start)
+        self.choice, self._chain = start, self._chain_of(start)
         self._occupancy = self._chain.occupancy(decisions.initial)
 
     def explorer(self) -> Column:
@@ -41,7 +41,7 @@ class TotalPricer(DiscountedPricer):
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A loop of `choice` that earns something. Changes that close any other loop are undone in place."""
         decisions = self._decisions
-        while not (decisions.can_end[choice] | (choice == self._choice)).all():
+        while not (decisions.can_end[choice] | (choice == self.choice)).all():
             recurrence = Recurrence(decisions.successors[choice], decisions.can_end[choice], self._tick)
             if not recurrence.classes:
                 break
@@ -54,7 +54,7 @@ class TotalPricer(DiscountedPricer):
                     choice, recurrence.stationary * (recurrence.label == gain.argmax())
                 )
                 return Column(self.signals @ flows, flows.copy, is_loop=True)
-            choice[recurrence.recurrent] = self._choice[recurrence.recurrent]
+            choice[recurrence.recurrent] = self.choice[recurrence.recurrent]
         return None
 
 
