@@ -16,7 +16,8 @@ from cmdpkit.results.offline import Advice, ThinPair
 from cmdpkit.space import Space
 from cmdpkit.spec import Budget, Constraint
 
-THIN_PAIRS = 10
+# The most pairs to name, and the least share of the uncertainty that is worth it.
+THIN_PAIRS, LEAST_SHARE = 10, 1e-4
 # The estimated size should suffice this often.
 POWER = 0.8
 # A log that would have to grow by more than 2 to this power is past advice.
@@ -101,7 +102,7 @@ def _thin_pairs(space: Space, evidence: Evidence, estimate: Estimate) -> list[Th
             share=float(share[pair]),
         )
         for pair in np.argsort(-share, kind="stable")[:THIN_PAIRS]
-        if share[pair] > 0
+        if share[pair] >= LEAST_SHARE
     ]
 
 

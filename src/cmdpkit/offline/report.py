@@ -13,6 +13,7 @@ from cmdpkit.results.certificate import ConstraintReport
 from cmdpkit.results.result import Outcome, Result
 from cmdpkit.space import NO_PAIR
 
+FALLBACK_REASON = " A cautious policy, learned from all the rows, is returned instead."
 FALLBACK_NOTE = (
     "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "
     "corrected for the optimism that the same method showed in a trial on half of the log. That trial also "
@@ -44,12 +45,13 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
         )
         for budget in spec.budgets
     ]
-    certificate = certificate_of(failed, "even the candidate with the best chance")
+    certificate = certificate_of(failed, "even the safest candidate")
+    reason = certificate.reason + (FALLBACK_REASON if spec.budgets else "")
     behaviour = compare(tally, evidence, fallback.values, decided_by=values_of(evidence, fallback.trial))
     return Result(
         outcome="learned",
         objective=objective_of(spec, fallback.values),
-        certificate=certificate.model_copy(update={"constraints": reports}),
+        certificate=certificate.model_copy(update={"constraints": reports, "reason": reason}),
         behaviour=behaviour,
         advice=advise(tally, failed, fallback.policy) if spec.budgets else None,
         notes=[FALLBACK_NOTE, *_notes(tally)],

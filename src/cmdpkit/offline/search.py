@@ -1,7 +1,8 @@
 """Candidates: solutions of the deviation-controlled problem that pay for their own uncertainty.
 
 An engine believes its counts, so it favours the pairs that were lucky in them. Each solve therefore takes a
-standard error off each pair's reward, and a margin κ off each budget. Both come from the solve before.
+penalty off each pair's reward, in proportion to its standard error, and a margin κ off each budget. Both come
+from the solve before.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,8 +30,8 @@ ON_TARGET, NEAR_ENOUGH = 0.2, 0.4
 MOST_COST_WEIGHT = 2.0
 # A ψ at which more of the flow than this has nowhere to go is too small to be judged.
 MOST_LEAK = 0.01
-# Doubling ends after this many rounds in a row that gain less than a share of the objective's standard error.
-PATIENCE, NEGLIGIBLE_GAIN = 2, 0.02
+# Doubling ends after this many rounds in a row that are no better than the best.
+PATIENCE = 2
 
 Forecast = Callable[[Estimate], Floats]
 """(I,) The cost that must fit in each budget: an estimate and a margin for its uncertainty."""
@@ -43,8 +44,6 @@ class Outlook:
     policy: Floats
     """(K,)"""
     reward: float
-    error: float
-    """The standard error of `reward`."""
     merit: float
     """The reward less its expected luck, had the forecast been exactly on the budgets."""
     costs: Floats
@@ -136,19 +135,18 @@ class Search:
         best, idle = None, 0
         for candidate in self.doubling(psi):
             yield candidate
-            gain = NEGLIGIBLE_GAIN * candidate.outlook.error
-            if best is None or self.rank(candidate) > self.rank(best, handicap=gain):
+            if best is None or self.rank(candidate) > self.rank(best):
                 best, idle = candidate, 0
             elif candidate.solution.leak <= MOST_LEAK:
                 idle += 1
             if idle == PATIENCE:
                 return
 
-    def rank(self, candidate: Candidate, handicap: float = 0.0) -> tuple[bool, float]:
+    def rank(self, candidate: Candidate) -> tuple[bool, float]:
         """Among candidates that fit the budgets the best pays most, and among others it comes nearest."""
         outlook = candidate.outlook
         if outlook.fits:
-            return True, outlook.merit + handicap
+            return True, outlook.merit
         return False, -float((outlook.excess / self.problem.goal.cost_units).max())
 
     def _outlook(self, policy: Floats, solution: Solution | None) -> Outlook:
@@ -174,7 +172,6 @@ class Search:
         return Outlook(
             policy=policy,
             reward=reward,
-            error=float(loss.error[0]),
             merit=reward - LUCK * reward_risk - weights @ excess.clip(-margin, margin),
             costs=costs.value,
             excess=excess,

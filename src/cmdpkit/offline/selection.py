@@ -17,7 +17,7 @@ from cmdpkit.offline.search import Candidate, Search
 # The path's corners, in margins by which the budgets are loosened, each with the tests that lead up to it.
 # It starts far inside the budgets, and is dense where it is expected to stop.
 START = -3.0
-CORNERS = ((-1.0, 4), (0.0, 10), (0.75, 8))
+CORNERS = ((-1.5, 6), (0.0, 15), (0.75, 7))
 # A start whose forecast is this many margins inside every budget is safe enough.
 SAFE_START = 2.0
 # Corners whose occupancies differ by less than this share are one.
