@@ -129,7 +129,9 @@ class Pool:
                 run.interrupted = run.claim in lost
 
     def _fill_slots(self) -> None:
-        while sum(run.trial_seconds is None for run in self._runs()) < self._settings.workers:
+        # Counted once, since a stream of tiny jobs would otherwise keep the heartbeat waiting.
+        vacancies = self._settings.workers - sum(run.trial_seconds is None for run in self._runs())
+        for _ in range(vacancies):
             if not (slot := self._free_slot()):
                 return
             if not self._start(slot):
@@ -158,9 +160,8 @@ class Pool:
             return queue.likeliest_short_job(connection, seconds / 2, {run.claim.kind for run in runs})
 
     def _free_slot(self) -> Slot | None:
-        return max(
-            (slot for slot in self._slots if slot.is_free), key=lambda slot: slot.is_warm, default=None
-        )
+        free = [slot for slot in self._slots if slot.is_free]
+        return max(free, key=lambda slot: slot.is_warm, default=None)
 
     def _start(self, slot: Slot, job_id: str | None = None, trial_seconds: float | None = None) -> bool:
         with self._database.write() as connection:

@@ -136,9 +136,8 @@ class Slot:
         process.begin(runner.run_job, run.claim)
         while not process.is_done(WATCH_SECONDS):
             run.cpu_seconds = process.cpu_seconds() - cpu_before
-            if ending := self._reason_to_stop(
-                run, time.monotonic() - started, process.memory_mb() - memory_before
-            ):
+            memory_mb = process.memory_mb() - memory_before
+            if ending := self._reason_to_stop(run, time.monotonic() - started, memory_mb):
                 self._discard(process)
                 return ending
         error = process.result()
