@@ -1,5 +1,6 @@
 """Problems small enough to solve by hand: ties, prices, and each way in which a plan can end."""
 
+import highspy
 import pytest
 from pytest import approx
 
@@ -179,6 +180,17 @@ def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
 def test_a_search_cut_short_before_it_meets_the_budgets_is_neither_certified_nor_infeasible():
     result = run(random_cmdp(60, 5, constraints=2, seed=1), iterations=1).result
     assert (result.outcome, result.certificate.verdict) == ("limit_reached", "violated")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_earlier_use_of_highs_in_the_process_changes_nothing(threads):
+    highspy.Highs.resetGlobalScheduler(True)
+    earlier = highspy.Highs()
+    earlier.silent()
+    earlier.setOptionValue("threads", threads)
+    earlier.minimize(earlier.addVariable())
+    assert run(written(MENU, constraints=at_most(0.5))).result.objective.value == approx(2.5)
+    highspy.Highs.resetGlobalScheduler(True)
 
 
 def test_budgets_on_a_signal_that_the_problem_does_not_name_are_refused():

@@ -109,16 +109,16 @@ def _result(instance: Instance, found: Plan, chosen: Candidate, *, prices_zero_b
 
 
 def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: float) -> str:
-    search = found.search
+    search, can_fall_apart = found.search, instance.spec.criterion.type in ("total", "average")
     if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
         cause = f"The search stopped at its limit of {search.most_rounds:,} iterations."
-    elif found.optimum.status == "optimal" and not chosen.reaches_optimum and instance.spec.discount == 1:
+    elif found.optimum.status == "optimal" and not chosen.reaches_optimum and can_fall_apart:
         cause = (
             "No stationary policy was found that reaches the dual bound, which may take one that counts "
             "its steps or remembers a first toss of a coin."
         )
     else:
-        cause = "Rounding error stopped the search short of the tolerance."
+        cause = "The search stopped short of the tolerance, through rounding error or a failure of HiGHS."
     if chosen.certificate.verdict != "certified":
         return f"{cause} No policy was found that is sure to keep the budgets, though there may be one."
     if not np.isfinite(gap):

@@ -49,6 +49,8 @@ class Program:
         self._highs = highs = Highs()
         for option, value in {
             "output_flag": False,
+            # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
+            "parallel": "off",
             "presolve": "off",
             "primal_feasibility_tolerance": TOLERANCE,
             "dual_feasibility_tolerance": TOLERANCE,
