@@ -67,7 +67,7 @@ def grid(
         probability=np.tile(CHANCES, goal * len(MOVES)),
         signals={
             "reward": np.full(len(state), -1.0) if gamma is None else (next_state == goal) * 1.0,
-            "hazard": hazardous[state] * 1.0,
+            "hazard": hazardous[state].astype(np.float64),
             "fuel": np.repeat(burnt.ravel(), len(TURNS)),
         },
     )

@@ -44,7 +44,7 @@ class Candidate:
 def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optimum) -> Candidate:
     """The first candidate that reaches the optimum or, failing that, the best that keeps the budgets."""
     spec = instance.spec
-    least = goal.objective @ optimum.values - LEEWAY * search.tolerance * goal.scale_of(optimum.values)
+    least = float(goal.objective @ optimum.values) - LEEWAY * search.tolerance * goal.scale_of(optimum.values)
 
     def judge(flows: Floats) -> Candidate:
         policy = search.pricer.policy(flows)
@@ -82,7 +82,7 @@ def _safest_of_ties(search: Search, goal: Goal, optimum: Optimum, flows: Floats)
     # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
     if not thrift.any() or search.pricer.spare_choices() <= priced.sum():
         return flows
-    optimal = goal.with_row(-goal.objective, -goal.objective @ optimum.values)
+    optimal = goal.with_row(-goal.objective, -float(goal.objective @ optimum.values))
     brief = replace(search, most_rounds=TIE_ROUNDS + search.rounds)
     safest = brief.optimise(replace(optimal, objective=thrift), [Column(optimum.values, flows.copy)])
     keeps_all = safest.status != "infeasible" and optimal.excess(safest.values).max() <= search.tolerance

@@ -35,7 +35,7 @@ class Decisions:
         """`default` holds a pair for each of the problem's states that has any."""
         space, dynamics = instance.space, model_of(instance).at(0)
         kept = np.ones(space.pairs, np.bool_) if kept is None else kept
-        live = space.per_state(kept * 1.0) > 0
+        live = np.bincount(space.pair_state[kept], minlength=len(space.states)) > 0
         successors = dynamics.successors if kept.all() else dynamics.successors[kept]
         can_end = dynamics.ending[kept] > 0
         if not live.all():
@@ -80,7 +80,7 @@ class Decisions:
 
     def uniform_walk(self, usable: Flags) -> tuple[csr_array, csr_array]:
         """The (S, K) matrix of the policy that takes all usable pairs alike, and its (S, S) chain."""
-        chances = self.shares(usable * 1.0, usable * 0.0)
+        chances = self.shares(usable.astype(np.float64), np.zeros(len(usable)))
         average = policy_matrix(self.pair_state, chances, self.states)
         return average, average @ self.successors
 

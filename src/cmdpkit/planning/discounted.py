@@ -16,7 +16,8 @@ ENOUGH = 0.3
 
 
 class DiscountedPricer(Pricer):
-    _rough = ROUGH
+    _stops_early = True
+    """Whether evaluations may be rough, and iteration may stop once the bound is tight enough."""
 
     def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
         self.signals, self.equations = decisions.signals, decisions.states
@@ -34,7 +35,7 @@ class DiscountedPricer(Pricer):
         self._reward = weights @ self.signals
         if not self.usable.all():
             self._reward[~self.usable] = -np.inf
-        reduction = self._rough if self._decisions.states > SMALL else 0.0
+        reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
         level_before = -np.inf
         while True:
             self._tick()
@@ -48,15 +49,14 @@ class DiscountedPricer(Pricer):
             changed = not np.array_equal(choice, self.choice)
             if changed:
                 self.choice, self._chain = choice, self._chain_of(choice)
-            rise, worth = self._values - values, initial @ self._values
+            rise, worth = self._values - values, float(initial @ self._values)
             above = self._steps_ahead() * (rise - margin).max(initial=0)
             below = self._steps_ahead() * (-rise - margin).max(initial=0)
-            leads = self._occupancy.any() and worth - to_beat > max(
-                self._occupancy @ np.abs(rise) / ENOUGH, precision
-            )
+            added = float(self._occupancy @ np.abs(rise))
+            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, precision)
             # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
             settled = reduction == 0 and (not changed or values.sum() <= level_before)
-            if leads or settled or above + below <= precision:
+            if leads or settled or (self._stops_early and above + below <= precision):
                 return Offer(self._column(), worth + above)
             if reduction == 0:
                 level_before = values.sum()

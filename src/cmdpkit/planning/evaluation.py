@@ -7,6 +7,7 @@ import numpy as np
 from cmdpkit.arrays import Floats
 from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Tick
+from cmdpkit.planning.decisions import best_in_groups
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
 from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
 from cmdpkit.results.result import Objective, Result, Rounded
@@ -54,12 +55,12 @@ def evaluate_on_model(instance: Instance, progress: Progress = ignore_progress) 
 
 def round_policy(space: Space, policy: Floats) -> Floats:
     """Keep only the likeliest action of each state; of several, the first."""
-    starts = space.state_first[:-1][space.has_actions]
-    counts = np.diff(space.state_first)[space.has_actions]
-    most = np.repeat(np.maximum.reduceat(policy, starts, axis=-1), counts, axis=-1)
-    candidates = np.where(policy == most, np.arange(space.pairs, dtype=np.int32), space.pairs)
+    acting = space.has_actions
+    likeliest = best_in_groups(
+        policy, space.state_first[:-1][acting], (np.cumsum(acting) - 1)[space.pair_state]
+    )
     rounded = np.zeros_like(policy)
-    np.put_along_axis(rounded, np.minimum.reduceat(candidates, starts, axis=-1), 1.0, axis=-1)
+    np.put_along_axis(rounded, likeliest, 1.0, axis=-1)
     return rounded
 
 

@@ -10,6 +10,8 @@ from cmdpkit.planning.evaluation import BUDGET_TOLERANCE
 from cmdpkit.planning.pricer import Column
 from cmdpkit.spec import Spec
 
+Status = Literal["optimal", "infeasible", "unbounded", "limit_reached"]
+
 # Budgets that are missed by less than this, in their scales, count as met. The verdict allows twice as much.
 NEGLIGIBLE_EXCESS = BUDGET_TOLERANCE / 2
 # A sum is measured against its own size, but never against less than this share of a typical step.
@@ -61,7 +63,7 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    status: Literal["optimal", "infeasible", "unbounded", "limit_reached"]
+    status: Status
     mixture: list[tuple[float, Column]]
     """The best that was found. If that misses the budgets, it misses them by the least."""
     prices: Floats | None = None

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 from scipy.sparse import block_diag, csc_array, eye_array, kron, vstack
 
 from cmdpkit.arrays import Flags, Floats, Offsets
@@ -40,7 +41,7 @@ class HorizonPricer(Pricer):
         values = self.signals @ self._visit(choice, self.signals.shape[1])
         # A policy has an entry for each step, so it is found again when needed and not kept.
         column = Column(values, lambda: self._visit(self._induct(weights, usable), len(usable)))
-        return Offer(column, weights @ values)
+        return Offer(column, float(weights @ values))
 
     def tied(self) -> Flags:
         tied = np.zeros_like(self.usable)
@@ -94,7 +95,7 @@ class HorizonPricer(Pricer):
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _backward(
-    first: Offsets,
+    first: NDArray[np.uint64],
     matrix: Matrix,
     reward: Floats,
     usable: Flags,

@@ -79,7 +79,7 @@ class SplitSystem:
         work[0] = work[1] = right
         # The usual shadow vector, the first residual, is often a single state, and the method breaks down.
         work[2] = right + np.linalg.norm(right) / len(right)
-        wanted, used = reduction**2 * (right @ right), 0
+        wanted, used = reduction**2 * float(right @ right), 0
         while used < steps:
             used += 1
             tick()

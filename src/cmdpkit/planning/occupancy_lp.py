@@ -39,7 +39,7 @@ class OccupancyLP:
             if not isinstance(vertex, Vertex):
                 return None
         bound = price(goal.objective - vertex.prices @ goal.rows).bound + vertex.prices @ goal.limits
-        return Optimum("optimal", self._mixture(vertex), vertex.prices, bound)
+        return Optimum("optimal", self._mixture(vertex), vertex.prices, float(bound))
 
     def _first_basis(self, price: Callable[[Floats], Offer]) -> Offsets | None:
         """The best policy at a guess of the prices, and one more variable for each budget."""

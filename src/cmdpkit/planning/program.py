@@ -47,7 +47,7 @@ class Program:
         self._raised: list[BaseException] = []
         self.seeks_objective = False
         self._highs = highs = Highs()
-        for option, value in {
+        options: dict[str, str | float] = {
             "output_flag": False,
             # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
             "parallel": "off",
@@ -56,7 +56,8 @@ class Program:
             "dual_feasibility_tolerance": TOLERANCE,
             "small_matrix_value": SMALLEST_ENTRY,
             "large_matrix_value": np.inf,
-        }.items():
+        }
+        for option, value in options.items():
             highs.setOptionValue(option, value)
         lower = np.concatenate((np.full(budgets, -np.inf), supply))
         upper = np.concatenate((goal.limits / self._scales, supply))

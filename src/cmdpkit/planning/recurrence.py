@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from cmdpkit.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.planning.chain import Chain, Tick, no_tick
 
 TRANSIENT = -1
@@ -58,7 +58,7 @@ class Recurrence:
 
     def per_class(self, values: Floats | Flags) -> Floats:
         """(S,) to (classes,): the sum over each class."""
-        return np.bincount(self.label + 1, weights=values, minlength=self.classes + 1)[1:]
+        return np.bincount(self.label + 1, weights=values, minlength=self.classes + 1)[1:].astype(np.float64)
 
     def spread(self, by_class: Floats) -> Floats:
         """(classes,) to (S,), with 0 in transient states."""
@@ -93,9 +93,9 @@ class Recurrence:
 
     def stationary_error(self) -> Floats:
         """(S,) A bound on the error of `stationary`."""
-        error = self._tour.occupancy_error(self._is_home * 1.0, self._visits_per_tour)
+        error = self._tour.occupancy_error(self._is_home.astype(np.float64), self._visits_per_tour)
         if not np.isfinite(error).all():
-            return self.recurrent * 1.0
+            return self.recurrent.astype(np.float64)
         error = self._as_shares(error * self.recurrent)
         total = self.spread(self.per_class(error))
         return np.where(total < 0.5, 2 * (error + total * self.stationary), 1.0)
@@ -114,7 +114,7 @@ class Recurrence:
     def _is_home(self) -> Flags:
         """One much-visited state of each class. Tours from a rare state would be too long to sum."""
         inside = Chain(self._between(self.recurrent, self.recurrent), PATIENT_DISCOUNT, tick=self._tick)
-        order: Offsets = np.lexsort((-inside.occupancy(self.recurrent * 1.0, reduction=1e-4), self.label))
+        order = np.lexsort((-inside.occupancy(self.recurrent.astype(np.float64), reduction=1e-4), self.label))
         is_home = np.zeros(len(order), np.bool_)
         is_home[order[np.searchsorted(self.label[order], np.arange(self.classes))]] = True
         return is_home
@@ -126,7 +126,7 @@ class Recurrence:
 
     @cached_property
     def _visits_per_tour(self) -> Floats:
-        return self._tour.occupancy(self._is_home * 1.0) * self.recurrent
+        return self._tour.occupancy(self._is_home.astype(np.float64)) * self.recurrent
 
     def _as_shares(self, visits: Floats) -> Floats:
         return visits * self.spread(1 / self.per_class(self._visits_per_tour))

@@ -13,7 +13,7 @@ import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.planning.chain import Tick
-from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS, Goal, Optimum
+from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS, Goal, Optimum, Status
 from cmdpkit.planning.occupancy_lp import OccupancyLP
 from cmdpkit.planning.pricer import Column, Offer, Pricer
 from cmdpkit.planning.program import Program, Vertex
@@ -96,12 +96,12 @@ class _Mixer:
         if nearest.excess.max(initial=0) > NEGLIGIBLE_EXCESS:
             return self._answer("infeasible" if converged else "limit_reached")
         self._program.seek_objective(nearest.excess + NUDGE)
-        loosened, converged = self._converge()
+        loosened, _ = self._converge()
         self._program.seek_objective(nearest.excess)
         vertex, converged = self._converge(trust_bound=True)
         if vertex == "unbounded":
             return self._answer("unbounded")
-        prices = loosened.prices if isinstance(loosened, Vertex) else None
+        prices = next((each.prices for each in (loosened, vertex) if isinstance(each, Vertex)), None)
         return self._answer("optimal" if converged else "limit_reached", prices)
 
     def _converge(self, *, trust_bound: bool = False) -> tuple[Vertex | str, bool]:
@@ -121,7 +121,7 @@ class _Mixer:
             if self._watch and seeks_objective:
                 self._watch(so_far)
             weights = seeks_objective * goal.objective - vertex.prices @ goal.rows
-            to_beat = weights @ so_far.values
+            to_beat = float(weights @ so_far.values)
             repeated = np.array_equal(weights, priced)
             if repeated and ceiling - to_beat <= allowed:
                 return vertex, True
@@ -133,7 +133,7 @@ class _Mixer:
             offer = search.price(weights, allowed, to_beat)
             priced, ceiling = weights, offer.bound
             if seeks_objective:
-                self._bound = min(self._bound, offer.bound + vertex.prices @ goal.limits)
+                self._bound = min(self._bound, offer.bound + float(vertex.prices @ goal.limits))
             if ceiling - to_beat <= allowed:
                 return vertex, True
             self._add(offer.column)
@@ -146,7 +146,7 @@ class _Mixer:
 
     def _answer(
         self,
-        status: Literal["optimal", "infeasible", "unbounded", "limit_reached"],
+        status: Status,
         prices: Floats | None = None,
     ) -> Optimum:
         return Optimum(status, self._mixture, prices, self._bound, self._columns)

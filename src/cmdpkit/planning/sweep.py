@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cmdpkit.arrays import Codes, Floats, Offsets
@@ -32,7 +33,7 @@ def warm_up() -> None:
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sweep(
-    first: Offsets,
+    first: NDArray[np.uint64],
     matrix: tuple[Indices, Indices, Floats],
     discount: float,
     reward: Floats,

@@ -21,8 +21,9 @@ BREAK_EVEN = 1e-10
 
 
 class TotalPricer(DiscountedPricer):
-    # A rough evaluation could take a loop that earns nothing for an improvement.
-    _rough = 0.0
+    # A rough evaluation could take a loop that earns nothing for an improvement. And a better policy's
+    # episodes may be so long that a tiny rise in each step adds up.
+    _stops_early = False
 
     def __init__(self, decisions: Decisions, start: Codes, tick: Tick) -> None:
         """`start` holds a pair for each state, and ends every episode."""

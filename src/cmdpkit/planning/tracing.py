@@ -1,0 +1,138 @@
+"""The corners of the best objective as one limit varies.
+
+The best objective is concave and piecewise linear in the limit. Pricing the signal at the slope of the chord
+between two known points either finds a corner above the chord or shows that there is none (Aneja and Nair,
+1979). The chord that may hide the most is tried first, so a frontier that is cut short is still close.
+"""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from cmdpkit.arrays import Floats
+from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.search import Search
+
+
+@dataclass(frozen=True, order=True)
+class Tangent:
+    """A point of the frontier, with the limit as a cost and the objective as a reward."""
+
+    cost: float
+    reward: float
+    slope: float
+    """Of a line through the point that the frontier never rises above."""
+
+
+class NoFrontierError(Exception):
+    """A point of the frontier has no optimum, or it was not reached."""
+
+
+class Tracer:
+    """The limit on row·values varies, and `others` holds the objective and the budgets that stay."""
+
+    def __init__(self, search: Search, others: Goal, row: Floats) -> None:
+        self._search, self._others, self._row = search, others, row
+        self._seeds: list[Optimum] = []
+        self.notes: list[str] = []
+
+    def ends(self, tightest: float, loosest: float, own: float) -> tuple[Tangent, Tangent]:
+        """The tightest limit that can be met and one that no longer binds, within the range that is asked.
+
+        Where neither the range nor the frontier has an end, it stops a little past the problem's `own` limit.
+        """
+        search, others, row = self._search, self._others, self._row
+        cheapest, best = search.optimise(replace(others, objective=-row)), search.optimise(others)
+        reach = max(abs(own), 1)
+        if cheapest.status != "unbounded":
+            tightest = max(tightest, float(row @ self._keep(cheapest).values))
+        elif np.isinf(tightest):
+            tightest = min(own, loosest) - reach
+            self.notes.append("Any budget can be met, however tight. Set lowest and highest to see more.")
+        if best.status != "unbounded":
+            loosest = min(loosest, float(row @ self._keep(best).values))
+        elif np.isinf(loosest):
+            loosest = max(own, tightest) + reach
+            self.notes.append("The objective improves without end. Set lowest and highest to see more.")
+        return self._at_limit(tightest), self._at_limit(max(tightest, loosest))
+
+    def trace(
+        self, left: Tangent, right: Tangent, most: int, advance: Callable[[float], None]
+    ) -> tuple[list[Tangent], float]:
+        """The corners from left to right, and how far the frontier may rise above their chords."""
+        size = max(self._others.scale_of(each.values) for each in self._seeds)
+        negligible = self._search.tolerance * size
+        points, chords = {left, right}, [(-_room(left, right), left, right)]
+        while chords and -chords[0][0] > negligible:
+            if len(points) >= most:
+                return _corners(sorted(points), negligible), -chords[0][0]
+            _, left, right = heapq.heappop(chords)
+            point = self._at_slope(_slope(left, right))
+            if left.cost < point.cost < right.cost and _height(left, point, right) > negligible:
+                points.add(point)
+                heapq.heappush(chords, (-_room(left, point), left, point))
+                heapq.heappush(chords, (-_room(point, right), point, right))
+                advance(len(points) / most)
+        return _corners(sorted(points), negligible), 0.0
+
+    def _at_limit(self, limit: float) -> Tangent:
+        optimum = self._keep(self._optimise(self._others.with_row(self._row, limit)))
+        assert optimum.prices is not None
+        return Tangent(limit, float(self._others.objective @ optimum.values), optimum.prices[-1])
+
+    def _at_slope(self, slope: float) -> Tangent:
+        others = self._others
+        values = _solved(
+            self._optimise(replace(others, objective=others.objective - slope * self._row))
+        ).values
+        return Tangent(float(self._row @ values), float(others.objective @ values), slope)
+
+    def _optimise(self, goal: Goal) -> Optimum:
+        return self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
+
+    def _keep(self, optimum: Optimum) -> Optimum:
+        self._seeds.append(replace(_solved(optimum), tried=[]))
+        return optimum
+
+
+def _solved(optimum: Optimum) -> Optimum:
+    causes = {
+        "infeasible": "the other budgets cannot be met",
+        "unbounded": "the objective has no bound at any budget",
+        "limit_reached": "the search for one of its points stopped short",
+    }
+    if optimum.status != "optimal":
+        raise NoFrontierError(causes[optimum.status])
+    return optimum
+
+
+def _slope(left: Tangent, right: Tangent) -> float:
+    return (right.reward - left.reward) / (right.cost - left.cost)
+
+
+def _height(left: Tangent, middle: Tangent, right: Tangent) -> float:
+    return middle.reward - left.reward - _slope(left, right) * (middle.cost - left.cost)
+
+
+def _room(left: Tangent, right: Tangent) -> float:
+    """The height of the triangle between a chord and the tangents at its ends."""
+    if right.cost <= left.cost:
+        return 0.0
+    steeper, flatter = left.slope - _slope(left, right), _slope(left, right) - right.slope
+    return (
+        (right.cost - left.cost) * steeper * flatter / (steeper + flatter)
+        if min(steeper, flatter) > 0
+        else 0.0
+    )
+
+
+def _corners(points: list[Tangent], negligible: float) -> list[Tangent]:
+    """Drop the points that lie along an edge, and a last one that gains nothing."""
+    corners = points[:1]
+    for point, following in pairwise(points[1:]):
+        if _height(corners[-1], point, following) > negligible / 100:
+            corners.append(point)
+    return [*corners, points[-1]] if points[-1].reward - corners[-1].reward > negligible / 100 else corners
