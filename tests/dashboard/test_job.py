@@ -92,6 +92,7 @@ def test_a_click_on_the_frontier_gives_that_points_policy(page, service):
     page.goto(f"/jobs/{job['id']}")
     region(page, "Frontier").locator(".scatterlayer .point").last.click(force=True)
 
+    page.wait_for_url(lambda url: job["id"] not in url)
     expect(verdict(page)).to_have_text("Certified")
     chosen = service.job(page.url.rpartition("/")[2])
     assert chosen["objective"]["value"] == pytest.approx(corner["objective"])
