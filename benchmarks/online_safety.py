@@ -1,9 +1,10 @@
 """How often online learning ends on a safe policy, and how often a frozen policy's certificate is wrong.
 
-The default constants were chosen on seeds below 10. These runs use seeds from 1000.
+The default constants were chosen on other seeds than these.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +13,27 @@ from cmdpkit.algorithms import prepare
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
 from cmdpkit.online.confidence_sequence import upper_bound
+from cmdpkit.problem import Problem
 from tests.online.problems import frozen_lake
 
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 HORIZON = {"type": "finite_horizon", "horizon": 10}
+
+
+def noisy(seed):
+    """Each outcome pays 0 or 1, and any state may come first."""
+    problem, rng = uopt_benchmark(independent=3, seed=seed), np.random.default_rng(seed)
+    table = problem.transitions
+    signals = {name: 1.0 * (rng.random(len(mean)) < mean) for name, mean in table.signals.items()}
+    spec = problem.spec.model_copy(update={"initial": dict.fromkeys(table.states, 1 / len(table.states))})
+    return Problem(spec, replace(table, signals=signals))
+
+
 FAMILIES = {
     "The paper's benchmark": lambda seed: uopt_benchmark(seed=seed),
     "The same, 1 independent constraint": lambda seed: uopt_benchmark(independent=1, seed=seed),
     "The same, 3 independent constraints": lambda seed: uopt_benchmark(independent=3, seed=seed),
+    "The same, with noisy signals and a random start": noisy,
     "`random_cmdp`, 1 constraint": lambda seed: random_cmdp(30, 3, criterion=HORIZON, seed=seed),
     "`random_cmdp`, 3 constraints": lambda seed: random_cmdp(
         30, 3, constraints=3, criterion=HORIZON, seed=seed

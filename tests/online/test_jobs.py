@@ -57,6 +57,14 @@ def test_a_budget_of_zero_is_kept_without_giving_up_the_objective():
     assert_safe_and_near(build([*CHOICE, (0, "idle", 0, 1, False, 0, 0)], 5, constraints=at_most(0)), 5, 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_prize_is_not_given_up_after_a_few_unlucky_tries(seed):
+    rows = [(0, "sure", 0, 1, False, 1, 0), (0, "bet", 0, 0.9, False, 0, 0), (0, "bet", 0, 0.1, False, 30, 0)]
+    assert_safe_and_near(
+        build(rows, 1, constraints=[]), 3, seed=seed, episodes=100_000, evaluate_every=100_000
+    )
+
+
 def test_a_distant_reward_is_not_given_up_for_a_near_one():
     rows = []
     for state in range(6):

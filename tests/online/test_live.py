@@ -55,6 +55,12 @@ def test_a_learner_ends_just_inside_its_budget():
     assert point["value:cost"] == pytest.approx(point["observed:cost"], abs=0.08)
 
 
+def test_episodes_may_start_in_a_terminal_state():
+    learner, empty = learner_for(), one_step(states=["out"], actions=[], signals={"gain": [], "cost": []})
+    assert learner.learn([empty])["value:cost"] == 0
+    assert learner.learn([one_step(cost=1), empty, one_step("bold", 1)])["value:cost"] == pytest.approx(0.5)
+
+
 def test_a_resumed_learner_goes_on_as_if_it_had_never_stopped():
     steady, resumed, rng = learner_for(), learner_for(), np.random.default_rng(0)
     for _ in range(5):

@@ -19,7 +19,7 @@ from cmdpkit.spec import Spec
 ENDED = -1
 """The next state of a step that ends its episode."""
 # A learner holds a few numbers for each step, pair and utility.
-MAX_CELLS = 50_000_000
+MAX_CELLS = 20_000_000
 # Too small a b_gap only loosens the cap on λ, while too large a one can hold λ below its optimum.
 B_GAP_SHARE = 1e-4
 

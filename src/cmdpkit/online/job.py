@@ -16,6 +16,7 @@ from cmdpkit.online.options import OnlineOptions
 from cmdpkit.online.simulator import Simulator, draw_chances
 from cmdpkit.planning import plan
 from cmdpkit.planning.evaluation import exact_values, model_certificate
+from cmdpkit.planning.policy_values import model_of
 from cmdpkit.results.result import Objective, Result
 from cmdpkit.solver import Answer, Point, Progress
 
@@ -34,28 +35,30 @@ class Learner(Protocol):
     data: Experience
     iterate: Iterate
 
+    @property
+    def policy(self) -> Floats:
+        """(H, K) The policy of the last episode."""
+
     def longest_run(self) -> int:
         """The most episodes that the next call of `play` may be given."""
 
     def play(self, world: Simulator, chances: Floats) -> Episodes:
-        """Play and learn. `iterate` then holds the policy of the last episode."""
+        """Play one episode for each row of `chances`, and learn from them."""
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:
         """The policy to end on."""
 
 
 def with_defaults(instance: Instance, options: Options, preset: Mapping[str, Any]) -> Options:
-    assert instance.model is not None
     automatic = {
-        "changes_with_step": len(instance.model.steps) > 1,
+        "changes_with_step": len(model_of(instance).steps) > 1,
         "evaluate_every": max(options.episodes // DEFAULT_EVALUATIONS, 1),
     }
     return options.model_validate({**automatic, **preset, **options.model_dump()})
 
 
 def setting_of(instance: Instance, options: OnlineOptions) -> Setting:
-    assert instance.model is not None
-    allowed = np.array([dynamics.available for dynamics in instance.model.steps])
+    allowed = np.array([dynamics.available for dynamics in model_of(instance).steps])
     apart = len(allowed) > 1 if options.changes_with_step is None else options.changes_with_step
     return Setting(instance.spec, instance.space, allowed, changes_with_step=apart)
 
@@ -63,11 +66,10 @@ def setting_of(instance: Instance, options: OnlineOptions) -> Setting:
 def run_job(
     instance: Instance, learner: Learner, options: OnlineOptions, rng: np.random.Generator, progress: Progress
 ) -> Answer:
-    assert instance.model is not None
     spec, episodes, every = instance.spec, options.episodes, options.evaluate_every or 1
     best = _plan(instance, progress)
     scores = Scorecard(spec, best.objective.value if best.outcome == "optimal" else None, options.epsilon)
-    world = Simulator.of(instance.model, instance.initial, learner.setting)
+    world = Simulator.of(model_of(instance), instance.initial, learner.setting)
     horizon = learner.setting.horizon
     longest_run = 1 + CELLS_PER_RUN // (horizon * len(learner.setting.signs))
 
@@ -78,26 +80,29 @@ def run_job(
         while left := played - learner.data.played:
             learner.play(world, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
             progress(learner.data.played / (episodes + 1))
-        values = exact_values(instance, learner.iterate.policy)
+        values = exact_values(instance, learner.policy)
         scores.add(values, stride)
         if played < episodes and played - reported >= min(episodes / MOST_POINTS, EARLY_GROWTH * reported):
             progress(played / (episodes + 1), scores.point(played, values, learner.iterate.prices))
             reported = played
 
     final = learner.final(lambda: progress(episodes / (episodes + 1)))
-    values, certificate = exact_values(instance, final.policy), model_certificate(instance, final.policy)
+    values = exact_values(instance, final.policy)
+    certificate = model_certificate(instance, final.policy)
     progress(1.0, scores.point(episodes, values, final.prices))
+    # A policy may keep, within the certificate's tolerance, budgets that none keeps exactly.
+    infeasible = best.outcome == "infeasible" and certificate.verdict != "certified"
     notes = []
-    if best.outcome == "infeasible":
+    if infeasible:
         notes.append("No policy keeps every budget on this model. The policy given is the learner's last.")
-    elif certificate.verdict != "certified":
+    elif best.outcome == "optimal" and certificate.verdict != "certified":
         notes.append("Some policy does keep every budget on this model. More episodes may find one.")
     if every > 1:
         notes.append(
             f"Regrets and counts of episodes are estimated from one policy in every {every:,} episodes."
         )
     result = Result(
-        outcome="infeasible" if best.outcome == "infeasible" else "learned",
+        outcome="infeasible" if infeasible else "learned",
         objective=Objective(signal=spec.objective, value=values[spec.objective]),
         certificate=certificate,
         online=scores.report(episodes, every, values),

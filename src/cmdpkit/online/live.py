@@ -67,7 +67,7 @@ class LiveLearner:
 
     def policy(self) -> Policy:
         """The policy to play next. It still explores."""
-        return Policy.from_pairs(self.setting.space, self._learner.iterate.policy)
+        return Policy.from_pairs(self.setting.space, self._learner.policy)
 
     def learn(self, episodes: Sequence[Episode]) -> Point:
         """Gives the next point of the curves: the batch's mean totals, and estimates for the new policy."""

@@ -21,6 +21,10 @@ class PaperLearner:
     rule: Callable[[Floats], kernels.Rule]
     """The constants, given the width of each constrained utility's range as far as it is known."""
 
+    @property
+    def policy(self) -> Floats:
+        return self.iterate.policy
+
     def longest_run(self) -> int:
         transitions = int(self.data.successors.sum()) * self.setting.horizon // len(self.data.visits)
         work = transitions * len(self.setting.signs) + 10 * self.iterate.q.size

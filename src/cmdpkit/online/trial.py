@@ -25,7 +25,6 @@ from cmdpkit.spec import Budget, Spec
 ASSUMPTIONS = [
     "The episodes are independent runs of exactly this policy, in the environment where it will be used.",
     "Every episode that was played is posted, once, whatever its outcome.",
-    "The declared ranges hold.",
 ]
 # A sum of readings may pass its declared range by this share, through rounding.
 ROUNDING = 1e-12
@@ -124,13 +123,19 @@ class Trial(Record):
         for failure in ("not_certified", "violated"):
             if failure in verdicts:
                 verdict, reason = failure, self._explain(spec.budgets[verdicts.index(failure)], failure)
+        constrained = {budget.signal: self.tallies[budget.signal].declared for budget in spec.budgets}
+        ranges = [
+            f"An episode's total of {signal} is always from {ends[0]:g} to {ends[1]:g}."
+            for signal, ends in constrained.items()
+            if ends
+        ]
         return Certificate(
             verdict=verdict,
             basis="finite_sample",
             confidence=self.confidence,
             constraints=reports,
             reason=reason if reports else "The problem has no budget to keep.",
-            assumptions=ASSUMPTIONS,
+            assumptions=ASSUMPTIONS + ranges,
         )
 
     def _report(self, budget: Budget, budgets: int) -> ConstraintReport:
