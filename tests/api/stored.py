@@ -77,9 +77,10 @@ def _fill(service):
     for job in get(service, "jobs")["items"]:
         parts = ["", *(["/curves"] if job["outcome"] else []), *(["/policy"] if job["policy_rows"] else [])]
         paths += [f"jobs/{job['id']}{part}" for part in parts]
-    paths += [f"{learner}/policy", f"{learner}/curves", frozen, f"{frozen}/policy"]
+    # A learner's next policy and a frozen one's certificate are computed when read, so a version may differ.
+    paths += [f"{learner}/curves", f"{frozen}/policy"]
     return {
-        "ids": ids | {"learner": learner},
+        "ids": ids | {"learner": learner, "frozen": frozen},
         "cookie": cookie,
         "replies": {path: get(service, path) for path in paths},
     }

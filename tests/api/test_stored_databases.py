@@ -70,6 +70,9 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
         reused = request | {"dataset_id": ids["dataset"], "policy_id": ids["adaptive-dpdl"]}
         assert "learned this policy" in refusal(api.http.post("/v1/jobs", json=reused), 422)["detail"]
 
+        assert get(api, ids["frozen"])["learned_from"] == 1
+        chances = [row["probability"] for row in get(api, f"{ids['learner']}/policy", step=0)["rows"]]
+        assert sum(chances) == pytest.approx(2)
         receipts = [
             api.http.post(f"/v1/{ids['learner']}/episodes", json=stored.batch(name)).json()
             for name in ("first", "second")
