@@ -19,20 +19,22 @@ from cmdpkit.results.result import Result
 from tests.planning.oracle import occupancy_lp
 from tests.planning.published import PUBLISHED
 
-STORM_PRECISION = 1e-7
+# Storm's precision is absolute and ours is relative. For values of up to 100, ours is then no looser.
+STORM_PRECISION, TOLERANCE = 1e-7, 1e-9
 
 
-def time_plan(problem: Problem, repeats: int = 3) -> tuple[float, Result]:
+def time_plan(problem: Problem, repeats: int = 3, **options: float) -> tuple[float, Result]:
     fresh = [Problem(problem.spec, problem.transitions) for _ in range(repeats + 1)]
-    runs = [timed(lambda each=each: prepare("plan", each).run().result) for each in fresh]
+    runs = [timed(lambda each=each: prepare("plan", each, options=options).run().result) for each in fresh]
     return statistics.median(seconds for seconds, _ in runs[1:]), runs[-1][1]
 
 
 def time_storm(problem: Problem) -> tuple[float, float]:
     """For a discounted maximum within `at_most` budgets. The discount becomes a chance of stopping."""
     import stormpy
-    from stormpy import datastructures, models
+    from stormpy import datastructures, developer, models
 
+    developer.set_log_level(developer.LogLevel.ERR)
     spec, space, dynamics = problem.spec, problem.model.space, problem.model.at(0)
     successors, stopped = spec.discount * dynamics.successors, len(space.states)
     builder = datastructures.SparseMatrixBuilder[float](force_dimensions=False, has_custom_row_grouping=True)
@@ -72,7 +74,7 @@ def beside_storm() -> Iterator[dict[str, object]]:
     }
     for name, build in builders.items():
         problem = build()
-        seconds, result = time_plan(problem)
+        seconds, result = time_plan(problem, tolerance=TOLERANCE)
         storm, value = time_storm(problem)
         yield {
             "Model": name,
