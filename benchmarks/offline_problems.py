@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from cmdpkit.adapters.arrays import from_arrays
 from cmdpkit.arrays import Floats
-from cmdpkit.labels import numbered
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
 from cmdpkit.results.result import Result
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
 
 DISCOUNTED = {"type": "discounted", "gamma": 0.95}
 LAKE = ("S....", ".....", "..H..", ".....", "H...G")
@@ -20,19 +18,11 @@ LAKE = ("S....", ".....", "..H..", ".....", "H...G")
 def dense_problem(spec: Mapping[str, Any], transition: Floats, **signals: Floats) -> Problem:
     """`transition` is (S, A, S), and each signal broadcasts to it."""
     states, actions, _ = transition.shape
-    rows = np.nonzero(transition)
-    state, action, next_state = np.array(rows, np.int32)
-    table = ModelTable(
-        states=numbered(states),
-        actions=numbered(actions),
-        state=state,
-        action=action,
-        next_state=next_state,
-        terminated=np.zeros(len(state), np.bool_),
-        probability=transition[rows],
-        signals={name: np.broadcast_to(each, transition.shape)[rows] * 1.0 for name, each in signals.items()},
-    )
-    return Problem(Spec.parse({"states": states, "actions": actions, "initial": {0: 1}, **spec}), table)
+    by_action = {
+        name: np.broadcast_to(each * 1.0, transition.shape).swapaxes(0, 1) for name, each in signals.items()
+    }
+    spec = {"states": states, "actions": actions, "initial": {0: 1}, **spec}
+    return from_arrays(transition.swapaxes(0, 1), by_action, spec, layout="pymdptoolbox")
 
 
 def dense_policy(problem: Problem, chances: Floats) -> Policy:
