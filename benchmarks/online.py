@@ -1,11 +1,18 @@
 """Episodes a second of online learning, beside a vectorised NumPy loop, and how time and memory scale."""
 
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
 import numpy as np
 
 from benchmarks.measure import in_fresh_process, print_table, timed
 from cmdpkit.algorithms import prepare
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
+from examples import live_learner
+from tests.harness.services import Embedded
 from tests.online.reference import PaperLoop, decaying_rates, dense_model, uniform_pac_bonus
 
 JOBS = {
@@ -84,11 +91,30 @@ def scaling_rows():
         }
 
 
+def live_rows():
+    """Against the time that Gymnasium takes to play the episodes that are posted."""
+    with TemporaryDirectory() as folder, Embedded(Path(folder), workers=1) as service:
+        http = service.http
+        learner, player = live_learner.create_learner(http), live_learner.Player(http)
+        for index in range(10):
+            player.play(learner, f"first-{index}", 100)
+        for size in (10, 1000):
+            whole, batch = timed(lambda size=size: player.play(learner, uuid4().hex, size), 5)
+            again = partial(live_learner.call, http, "POST", f"{learner}/episodes")
+            posting = timed(lambda batch=batch, again=again: again(batch | {"id": uuid4().hex}), 5)[0]
+            yield {
+                "Episodes in a batch": size,
+                "Posting (ms)": 1000 * posting,
+                "Share of a round": posting / whole,
+            }
+
+
 def main():
     print_table("Online learning: 30 states, 3 actions, horizon 10, 10⁵ episodes", speed_rows())
     print_table(
         "Online learning: 3 actions, 5 successors, horizon 10, each step learned apart", scaling_rows()
     )
+    print_table("A live learner on FrozenLake: a round fetches, plays and posts", live_rows())
 
 
 if __name__ == "__main__":

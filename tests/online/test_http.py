@@ -1,18 +1,15 @@
 """Live learners on the real service."""
 
-import runpy
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from cmdpkit.tables.policies import read_policy
+from examples import live_learner
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded
 from tests.online.problems import frozen_lake, true_totals
 from tests.online.test_live import SPEC, one_step
-
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "live_learner.py"))
 
 
 def batch(name, episodes=3, cost=0):
@@ -32,7 +29,7 @@ def learner(any_service, http):
 
 
 def test_a_learner_improves_on_gymnasium_through_a_kill_and_counts_each_episode_once(tmp_path):
-    lake = frozen_lake("FrozenLake-v1", EXAMPLE["HORIZON"], 0.1)
+    lake = frozen_lake("FrozenLake-v1", live_learner.HORIZON, 0.1)
 
     with Embedded(tmp_path, workers=1) as service, ThreadPoolExecutor(1) as background:
         http = service.http
@@ -41,7 +38,7 @@ def test_a_learner_improves_on_gymnasium_through_a_kill_and_counts_each_episode_
             (tmp_path / "policy.csv").write_text(http.get(f"{owner}/policy?format=csv").text)
             return true_totals(lake, read_policy(tmp_path / "policy.csv"))
 
-        learner, player = EXAMPLE["create_learner"](http), EXAMPLE["Player"](http)
+        learner, player = live_learner.create_learner(http), live_learner.Player(http)
         before = totals(learner)
         playing = background.submit(lambda: [player.play(learner, f"b{at}", 50) for at in range(40)])
         wait_until(lambda: playing.done() or http.get(learner).json()["episodes"] >= 500, "some batches")
@@ -54,7 +51,7 @@ def test_a_learner_improves_on_gymnasium_through_a_kill_and_counts_each_episode_
         assert info["episodes"] == 2000
         assert [point["iteration"] for point in points] == list(range(50, 2001, 50))
 
-        frozen = EXAMPLE["certify"](player, learner)
+        frozen = live_learner.certify(player, learner)
         after = totals(f"{learner}/frozen/{frozen['id']}")
     assert before["gain"] < 0.02 and before["cost"] > 0.9
     assert after["gain"] > 0.27
