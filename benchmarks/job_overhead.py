@@ -12,7 +12,7 @@ from cmdpkit.sampling import sample_log
 from tests.harness.inputs import store_inputs
 
 SMALL_JOBS = 100
-LONG_EPISODES = 200_000
+LONG_EPISODES = 5_000_000
 MS = 1000
 
 

@@ -17,7 +17,7 @@ def started(host, **settings):
 
 
 def episodic_problem():
-    """UOpt-RPGPD takes time on it in proportion to its `episodes`."""
+    """For UOpt-RPGPD, whose `episodes` set the length of the job."""
     return random_cmdp(30, 4, criterion={"type": "finite_horizon", "horizon": 10}, seed=3)
 
 

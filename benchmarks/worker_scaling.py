@@ -5,8 +5,8 @@ from benchmarks.services import episodic_problem, started
 from tests.harness.inputs import store_inputs
 from tests.harness.processes import wait_until
 
-JOBS = 16
-EPISODES = 30_000
+JOBS = 12
+EPISODES = 1_000_000
 
 
 def batch_seconds(service, ids, workers):

@@ -107,7 +107,7 @@ def lost(connection: Connection, claims: Sequence[Claim]) -> list[Claim]:
     query = select(jobs.c.id, jobs.c.attempt).where(
         jobs.c.id.in_([each.id for each in claims]), jobs.c.state.in_(["running", "succeeded"])
     )
-    held = set(connection.execute(query).tuples())
+    held = set(connection.execute(query))
     return [each for each in claims if (each.id, each.attempt) not in held]
 
 
