@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from cmdpkit.errors import InputError
 from cmdpkit_app.settings import Settings
 
 # PostgreSQL's InternalError covers a transaction that timed out, and a standby that is not yet promoted.
@@ -49,12 +50,8 @@ class Database:
     """One for each process. It connects on first use, and again after a failure."""
 
     def __init__(self, settings: Settings) -> None:
-        url = make_url(settings.database_url or _default_url(settings.data_dir))
+        url = _parse_url(settings.database_url) if settings.database_url else _default_url(settings.data_dir)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        if url.get_backend_name() != "postgresql" and not (
-            self.is_sqlite and url.database not in (None, "", ":memory:")
-        ):
-            raise exc.ArgumentError("expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH")
         defaults = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRESQL_ARGUMENTS
         self._path = url.database
         self.engine = create_engine(
@@ -106,6 +103,17 @@ class Database:
         if not self.is_sqlite:
             return nullcontext()
         return FileLock(f"{self._path}-writer").acquire(LOCK_WAIT_SECONDS, poll_interval=0.001)
+
+
+def _parse_url(text: str) -> URL:
+    with suppress(exc.ArgumentError, ValueError):
+        url = make_url(text)
+        is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
+        if is_file or url.get_backend_name() == "postgresql":
+            return url
+    raise InputError(
+        "CMDPKIT_DATABASE_URL: expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH"
+    )
 
 
 def _default_url(data_dir: Path) -> URL:

@@ -182,14 +182,9 @@ def _configure_numerics(settings: "Settings") -> None:
 
 @contextmanager
 def _database(settings: "Settings") -> Iterator["Database"]:
-    from sqlalchemy.exc import ArgumentError
-
     from cmdpkit_app.store.database import UNAVAILABLE, Database
 
-    try:
-        database = Database(settings)
-    except ArgumentError as error:
-        raise InputError(f"CMDPKIT_DATABASE_URL: {error}") from None
+    database = Database(settings)
     try:
         yield database
     except UNAVAILABLE as error:
