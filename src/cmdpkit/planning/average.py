@@ -13,12 +13,14 @@ from scipy.sparse import block_array, csc_array, csr_array
 from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.discounted import DiscountedPricer, rounding_margin
+from cmdpkit.planning.discounted import NOISE, DiscountedPricer, rounding_margin
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
-from cmdpkit.planning.recurrence import PATIENT_DISCOUNT, Recurrence, policy_matrix
+from cmdpkit.planning.recurrence import PATIENT_DISCOUNT, TRANSIENT, Recurrence, closed_classes, policy_matrix
 
 # Long-run means that differ by less than this share of the largest reward in use are equal.
 SAME_GAIN = 1e-11
+# Of a class that is not to be stayed in, this many of the least used pairs are tried as the one to drop.
+MOST_DROPPED = 4
 
 
 class AveragePricer(Pricer):
@@ -54,7 +56,9 @@ class AveragePricer(Pricer):
             if not better.any():
                 worth = np.where(keeps_gain, reward + decisions.successors @ bias, -np.inf)
                 best = decisions.best_pairs(worth)
-                better = worth[best] > worth[choice] + rounding_margin(bias) + noise
+                better = (
+                    worth[best] > worth[choice] + rounding_margin(bias, NOISE * np.abs(bias).max()) + noise
+                )
                 keeps_bias = worth >= (worth[best] - TIE * np.abs(bias).max() - noise)[decisions.pair_state]
                 self._tied = np.concatenate((keeps_bias, keeps_gain))
                 rise = (worth[best] - bias - gain).max(initial=0)
@@ -94,6 +98,26 @@ class AveragePricer(Pricer):
         average, matrix = self._decisions.uniform_walk(np.split(self.usable, 2)[0])
         flows = self._flows(Recurrence(matrix, average @ self._decisions.can_end > 0, self._tick), average)
         return Column(self.flow_signals() @ flows, lambda: flows)
+
+    def ways_to_commit(self, flows: Floats) -> list[Flags]:
+        """Sets of variables, one of which a stationary policy must give up. None if it can have these flows.
+
+        Where flow both stays in a class and leaves it, either nothing leaves or one of its pairs is dropped.
+        """
+        decisions, (long_run, on_the_way) = self._decisions, np.split(flows, 2)
+        _, links = decisions.uniform_walk(long_run > 0)
+        stays = np.bincount(decisions.pair_state, long_run, decisions.states) > 0
+        label = closed_classes(links, ~stays)
+        own, successors = label[decisions.pair_state], decisions.successors
+        crosses = label[successors.indices] != np.repeat(own, np.diff(successors.indptr))
+        crossing = csr_array((crosses, successors.indices, successors.indptr), successors.shape)
+        leaves = (own != TRANSIENT) & (decisions.can_end | (crossing.sum(axis=1) > 0))
+        if not on_the_way[leaves].any():
+            return []
+        inside, nothing = own == own[(on_the_way * leaves).argmax()], np.zeros_like(leaves)
+        used = np.flatnonzero(inside & (long_run > 0))
+        dropped = used[np.argsort(long_run[used])[:MOST_DROPPED]]
+        return [np.append(nothing, inside & leaves), *(np.arange(len(flows)) == pair for pair in dropped)]
 
     def _recurrence_of(self, choice: Codes) -> Recurrence:
         return Recurrence(self._decisions.successors[choice], self._decisions.can_end[choice], self._tick)

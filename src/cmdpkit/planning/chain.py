@@ -29,6 +29,8 @@ SMALL = 150
 WIDEST_BAND = 4_000
 # Iterations to try before sparse factors, and to spend when those would not fit.
 FIRST_STEPS, LAST_STEPS = 100, 20_000
+# A second solve cuts what is left of the residual by this much.
+REFINEMENT = 1e-12
 # The relative rounding error allowed for in each probability and in each residual.
 ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -39,6 +41,9 @@ def no_tick() -> None:
 
 class Chain:
     """P is `successors`, or the given `rows` of it. From each state, γP must lose all its mass in time."""
+
+    refines = False
+    """Whether to solve twice, so that entries far below the largest are accurate too."""
 
     def __init__(
         self, successors: csr_array, discount: float = 1.0, *, rows: Codes | None = None, tick: Tick = no_tick
@@ -78,6 +83,16 @@ class Chain:
         return error / covered if covered > 0 else np.full(self._size, np.inf)
 
     def _solve(self, right: Floats, guess: Floats | None, reduction: float, *, transposed: bool) -> Floats:
+        solution = self._solve_once(right, guess, reduction, transposed)
+        if not self.refines or reduction:
+            return solution
+        matrix = self._matrix.T if transposed else self._matrix
+        residual = right - solution + self._discount * (matrix @ solution)
+        # The rounding error of the large entries would drown what the small ones still lack.
+        residual[np.abs(residual) <= ROUNDING * (np.abs(right) + matrix @ np.abs(solution))] = 0
+        return solution + self._solve_once(residual, None, REFINEMENT, transposed)
+
+    def _solve_once(self, right: Floats, guess: Floats | None, reduction: float, transposed: bool) -> Floats:
         if not right.any():
             return np.zeros(self._size)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN

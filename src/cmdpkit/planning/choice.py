@@ -12,7 +12,9 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.instance import Instance
-from cmdpkit.planning.evaluation import certificate_of
+from cmdpkit.planning.average import AveragePricer
+from cmdpkit.planning.commitment import committed_flows
+from cmdpkit.planning.evaluation import BUDGET_TOLERANCE, certificate_of
 from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.pricer import Column, Pricer
@@ -34,11 +36,13 @@ class Candidate:
     certificate: Certificate
     worth: float
     """The objective, as a reward; minus infinity if it is not finite."""
+    keeps_budgets: bool
+    """In their own scales, which for a small signal are stricter than the verdict's tolerance."""
     reaches_optimum: bool
 
     @property
-    def rank(self) -> tuple[bool, float]:
-        return self.certificate.verdict == "certified", self.worth
+    def rank(self) -> tuple[bool, bool, float]:
+        return self.keeps_budgets, self.certificate.verdict == "certified", self.worth
 
 
 def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optimum) -> Candidate:
@@ -52,9 +56,11 @@ def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optim
         certificate = certificate_of(spec, values)
         worth = spec.objective_sign * values.value[spec.objective]
         worth = worth if np.isfinite(worth) else -np.inf
-        return Candidate(
-            policy, values, certificate, worth, certificate.verdict == "certified" and worth >= least
+        sums = np.nan_to_num(list(values.value.values()), posinf=1e100, neginf=-1e100)
+        keeps = certificate.verdict == "certified" and bool(
+            (goal.excess(sums) <= LEEWAY * BUDGET_TOLERANCE).all()
         )
+        return Candidate(policy, values, certificate, worth, keeps, keeps and worth >= least)
 
     flows = optimum.flows()
     if optimum.status != "optimal":
@@ -112,6 +118,9 @@ def _alternatives(
     error = np.abs(goal.rows) @ np.array(list(first.values.error.values()))
     if first.certificate.verdict == "not_certified" and np.isfinite(error).all():
         yield from within(goal.limits - 2 * error)
+
+    if isinstance(pricer, AveragePricer):
+        yield from committed_flows(pricer, goal, optimum, search.tick)
 
     thriftiest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance).column
     safe = [

@@ -1,18 +1,24 @@
 """The best policy for a discounted sum, by policy iteration from the last answer."""
 
+from math import isqrt
+
 import numpy as np
 from scipy.sparse import csc_array
 
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets
-from cmdpkit.planning.chain import ROUNDING, SMALL, Chain, Tick
+from cmdpkit.planning.chain import REFINEMENT, SMALL, Chain, Tick
 from cmdpkit.planning.decisions import Decisions
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
 from cmdpkit.planning.recurrence import reachable
 
 # While the policy still changes, each evaluation need only cut its residual by this much.
-ROUGH = 3e-2
+ROUGH, ROUGH_TURNS = 3e-2, 20
 # A policy that beats its mark is good enough once a step adds less than this share of its lead.
 ENOUGH = 0.3
+# A solve may leave this share of the largest value as error in any other.
+NOISE = 2e-15
+# Solves are refined once that error could hide this share of what a policy earns and spends.
+HIDDEN = 1e-8
 
 
 class DiscountedPricer(Pricer):
@@ -23,6 +29,7 @@ class DiscountedPricer(Pricer):
         self.signals, self.equations = decisions.signals, decisions.states
         self.usable = np.ones(len(decisions.pair_state), np.bool_)
         self._decisions, self._discount, self._tick = decisions, discount, tick
+        self._refines = False
         self.choice = decisions.best_pairs(self.signals[0])
         """(S,) The pair that the last best policy takes in each state."""
         self._chain = self._chain_of(self.choice)
@@ -31,42 +38,21 @@ class DiscountedPricer(Pricer):
         self._backward = False
 
     def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
-        initial = self._decisions.initial
-        self._reward = weights @ self.signals
-        if not self.usable.all():
-            self._reward[~self.usable] = -np.inf
-        reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
-        level_before = -np.inf
-        while True:
-            self._tick()
-            values = self._chain.values(self._reward[self.choice], self._values, reduction)
-            if not np.isfinite(values).all():
-                return Offer(self._column(), np.inf)
-            margin = rounding_margin(values)
-            self._values, choice = self._improve(values, margin)
-            if loop := self._endless_loop(choice, weights):
-                return Offer(loop, np.inf)
-            changed = not np.array_equal(choice, self.choice)
-            if changed:
-                self.choice, self._chain = choice, self._chain_of(choice)
-            rise, worth = self._values - values, float(initial @ self._values)
-            above = self._steps_ahead() * (rise - margin).max(initial=0)
-            below = self._steps_ahead() * (-rise - margin).max(initial=0)
-            added = float(self._occupancy @ np.abs(rise))
-            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, precision)
-            # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
-            settled = reduction == 0 and (not changed or values.sum() <= level_before)
-            if leads or settled or (self._stops_early and above + below <= precision):
-                return Offer(self._column(), worth + above)
-            if reduction == 0:
-                level_before = values.sum()
-            elif not changed:
-                reduction = 0.0
+        offer = self._iterate(weights, precision, to_beat)
+        if self._refines or offer.bound == np.inf:
+            return offer
+        # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
+        turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals[:, self.choice]))
+        if self._noise(self._values) * self._occupancy.sum() <= HIDDEN * turnover:
+            return offer
+        self._refines = self._chain.refines = True
+        return self._iterate(weights, precision, to_beat)
 
     def tied(self) -> Flags:
         decisions, values = self._decisions, self._chain.values(self._reward[self.choice], self._values)
         worth = self._reward + self._discount * (decisions.successors @ values)
-        least = values - TIE * (np.abs(values) + np.median(np.abs(values))) - rounding_margin(values)
+        least = values - TIE * (np.abs(values) + np.median(np.abs(values)) * (not self._refines))
+        least -= rounding_margin(values, self._noise(values))
         worth[self.choice] = np.inf
         return worth >= least[decisions.pair_state]
 
@@ -81,6 +67,42 @@ class DiscountedPricer(Pricer):
     def basis(self) -> Offsets:
         return self.choice.astype(np.int64)
 
+    def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Offer:
+        initial = self._decisions.initial
+        self._reward = weights @ self.signals
+        if not self.usable.all():
+            self._reward[~self.usable] = -np.inf
+        reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
+        level_before = None
+        # Rough evaluations can send the policy round in circles, so they get only so many turns.
+        rough_turns = ROUGH_TURNS + isqrt(self._decisions.states)
+        while True:
+            self._tick()
+            values = self._chain.values(self._reward[self.choice], self._values, reduction)
+            if not np.isfinite(values).all():
+                return Offer(self._column(), np.inf)
+            margin = rounding_margin(values, self._noise(values))
+            self._values, choice = self._improve(values, margin)
+            if loop := self._endless_loop(choice, weights):
+                return Offer(loop, np.inf)
+            changed = not np.array_equal(choice, self.choice)
+            if changed:
+                self.choice, self._chain = choice, self._chain_of(choice)
+            rise, worth = self._values - values, float(initial @ self._values)
+            above = self._steps_ahead() * (rise - margin).max(initial=0)
+            below = self._steps_ahead() * (-rise - margin).max(initial=0)
+            added = float(self._occupancy @ np.abs(rise))
+            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, precision)
+            # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
+            stalled = level_before is not None and self._level(values) <= level_before
+            settled = reduction == 0 and (not changed or stalled)
+            if leads or settled or (self._stops_early and above + below <= precision):
+                return Offer(self._column(), worth + above)
+            if reduction == 0:
+                level_before = self._level(values)
+            elif not changed or not (rough_turns := rough_turns - 1):
+                reduction = 0.0
+
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A discount ends every loop."""
         return None
@@ -88,6 +110,14 @@ class DiscountedPricer(Pricer):
     def _steps_ahead(self) -> float:
         """How many times a rise in one step's value can count."""
         return 1 / (1 - self._discount)
+
+    def _noise(self, values: Floats) -> float:
+        """The error that a solve may leave in any value, however small."""
+        return float((REFINEMENT if self._refines else 1) * NOISE * np.abs(values).max())
+
+    def _level(self, values: Floats) -> float:
+        """A number that rises with each value. When the small ones matter, it is on a scale of logarithms."""
+        return float(np.sum(np.arcsinh(values / 1e-100) if self._refines else values))
 
     def _improve(self, values: Floats, margin: Floats) -> tuple[Floats, Codes]:
         decisions = self._decisions
@@ -104,7 +134,9 @@ class DiscountedPricer(Pricer):
         return values, choice
 
     def _chain_of(self, choice: Codes) -> Chain:
-        return Chain(self._decisions.successors, self._discount, rows=choice, tick=self._tick)
+        chain = Chain(self._decisions.successors, self._discount, rows=choice, tick=self._tick)
+        chain.refines = self._refines
+        return chain
 
     def _column(self) -> Column:
         decisions, choice = self._decisions, self.choice
@@ -116,10 +148,9 @@ class DiscountedPricer(Pricer):
         decisions = self._decisions
         occupancy = self._chain_of(choice).occupancy(decisions.initial)
         reached = reachable(decisions.successors[choice], decisions.initial > 0)
-        return decisions.on_pairs(choice, reached * np.maximum(occupancy, ROUNDING * occupancy.max()))
+        return decisions.on_pairs(choice, reached * np.maximum(occupancy, self._noise(occupancy)))
 
 
-def rounding_margin(values: Floats) -> Floats:
+def rounding_margin(values: Floats, noise: float) -> Floats:
     """(S,) An action must be better by more than this to count as better."""
-    size = np.abs(values)
-    return 4e-14 * size + 2e-15 * size.max()
+    return 4e-14 * np.abs(values) + noise

@@ -22,7 +22,9 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
             "episodes end under terminal, or choose another criterion."
         )
         return _without_policy("infeasible", spec, None, reason, "not_certified")
-    values = dict(zip(spec.signals, found.optimum.values.tolist(), strict=True))
+    # The flows, unlike the search's values, are exactly zero where the mixture never goes.
+    sums = found.search.pricer.flow_signals() @ found.optimum.flows()
+    values = dict(zip(spec.signals, sums.tolist(), strict=True))
     missed = (found.goal.excess(found.optimum.values) > NEGLIGIBLE_EXCESS / 10).tolist()
     moves = [
         f"{each.signal} at {'most' if each.sign > 0 else 'least'} {values[each.signal]:.9g}"

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance
 from cmdpkit.planning.plan import check_constraints, check_signal, plan_and_keep
-from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, with_constraints
+from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
 from cmdpkit.planning.tracing import NoFrontierError, Tracer
 from cmdpkit.results.planning import Corner, Frontier
 from cmdpkit.solver import Algorithm, Answer, Progress
@@ -52,6 +52,8 @@ def frontier(
     answer, found = plan_and_keep(instance, options, reporter)
     if found is None:
         return answer
+    if found.is_restricted:  # perhaps by the very budget that is to vary
+        found = find_optimum(instance, options, reporter, lenient=signal) or found
     traced: Frontier | None
     try:
         traced, notes = _trace(instance.spec, found, options, reporter)

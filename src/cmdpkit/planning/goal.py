@@ -16,6 +16,10 @@ Status = Literal["optimal", "infeasible", "unbounded", "limit_reached"]
 NEGLIGIBLE_EXCESS = BUDGET_TOLERANCE / 2
 # A sum is measured against its own size, but never against less than this share of a typical step.
 LEAST_SCALE = 1e-3
+# A budget is measured against itself down to this share, since a limit on a rare risk is rightly tiny.
+LEAST_BUDGET = 1e-6
+# An objective below this share of a typical step is beyond even a refined solve.
+FINEST_STEP = 1e-18
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +47,30 @@ class Goal:
 
     @property
     def scales(self) -> Floats:
-        """The size against which each budget's excess is measured; at most max(1, |limit|)."""
-        least = np.minimum(np.abs(self.rows) @ self.typical, 1)
-        return np.maximum(np.abs(self.limits), np.where(self.limits == 0, least, LEAST_SCALE * least))
+        """The size against which each budget's excess is measured.
+
+        Like the verdict's, it is at most max(1, |limit|), unless rounding would then swamp the excess.
+        """
+        typical = np.abs(self.rows) @ self.typical
+        least = np.minimum(typical, np.maximum(1, LEAST_SCALE * typical))
+        return np.maximum(np.abs(self.limits), np.where(self.limits == 0, least, LEAST_BUDGET * least))
 
     def scale_of(self, values: Floats) -> float:
         """The size against which the objective's gap is measured."""
         return float(np.abs(self.objective) @ np.maximum(np.abs(values), LEAST_SCALE * self.typical)) or 1.0
+
+    def at_size_of(self, optimum: "Optimum", signals: Floats) -> Self | None:
+        """The same goal measured more finely, if the objective has turned out to be far below a typical step.
+
+        None if it has not, or if it is small only because gains and losses cancel.
+        """
+        at = int(np.abs(self.objective).argmax())
+        size = max(abs(optimum.values[at]), abs(optimum.bound))
+        if not 0 < size < LEAST_SCALE * self.typical[at] / 10 or signals[at].min() < 0 < signals[at].max():
+            return None
+        typical = self.typical.copy()
+        typical[at] = max(size, FINEST_STEP * typical[at])
+        return replace(self, typical=typical) if optimum.values[at] else None
 
     def excess(self, values: Floats) -> Floats:
         return np.maximum(self.rows @ values - self.limits, 0) / self.scales

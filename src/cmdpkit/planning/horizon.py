@@ -20,7 +20,7 @@ OUTCOMES_PER_CALL = 50_000_000
 
 
 class HorizonPricer(Pricer):
-    def __init__(self, instance: Instance, horizon: int, tick: Tick) -> None:
+    def __init__(self, instance: Instance, horizon: int, tick: Tick, usable: Flags | None = None) -> None:
         model, space = model_of(instance), instance.space
         self._model, self._space, self._initial, self._tick = model, space, instance.initial, tick
         self._horizon, self.equations = horizon, horizon * int(space.has_actions.sum())
@@ -30,7 +30,9 @@ class HorizonPricer(Pricer):
         self.signals = np.array(
             [np.concatenate([each.mean(signal) for each in model.steps]) for signal in instance.spec.signals]
         )
-        self.usable = np.concatenate([model.at(step).available for step in range(horizon)])
+        if usable is None:
+            usable = np.concatenate([model.at(step).available for step in range(horizon)])
+        self.usable = usable
         self._weights = np.zeros(len(self.signals))
         stride = max(1, OUTCOMES_PER_CALL * len(model.steps) // (successors.nnz + successors.shape[0]))
         self._stages = [(start, min(start + stride, horizon)) for start in range(0, horizon, stride)]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmdpkit.arrays import Flags
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance
 from cmdpkit.labels import preview
@@ -12,7 +11,7 @@ from cmdpkit.planning.choice import Candidate, choose_policy
 from cmdpkit.planning.endings import NEVER_ENDS, infeasible, unbounded
 from cmdpkit.planning.evaluation import certificate_of, finite, objective_of
 from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
-from cmdpkit.planning.policy_values import model_of, policy_values
+from cmdpkit.planning.policy_values import policy_values
 from cmdpkit.planning.search import LEEWAY
 from cmdpkit.planning.total import has_traps
 from cmdpkit.results.planning import PlanReport
@@ -41,19 +40,13 @@ def plan_and_keep(instance: Instance, options: PlanOptions, reporter: Reporter) 
     if found is None:
         return Answer(infeasible(spec, None), None, options), None
 
-    # A loop counts only if it can be entered, and a budget of zero may shut the way in.
-    loops = found.optimum.status == "unbounded" or any(each.is_loop for each in found.optimum.columns)
-    shut = loops and (barred := _barred_by_zero_budgets(instance)).any()
-    if shut:
-        found = find_optimum(instance, options, reporter, barred) or found
-
     options = options.model_copy(update={"method": found.search.method})
     if found.optimum.status == "infeasible":
         return Answer(infeasible(spec, found), None, options), found
     if found.optimum.status == "unbounded":
         return Answer(unbounded(spec, found), None, options), found
     chosen = choose_policy(instance, found.search, found.goal, found.optimum)
-    result = _result(instance, found, chosen, prices_zero_budgets=not shut)
+    result = _result(instance, found, chosen)
     if traps:
         result = result.model_copy(update={"notes": [*result.notes, NEVER_ENDS]})
     return Answer(result, chosen.policy, options), found
@@ -72,10 +65,10 @@ def check_signal(instance: Instance, signal: str, *, field: str) -> None:
         )
 
 
-def _result(instance: Instance, found: Plan, chosen: Candidate, *, prices_zero_budgets: bool) -> Result:
+def _result(instance: Instance, found: Plan, chosen: Candidate) -> Result:
     spec, search, optimum = instance.spec, found.search, found.optimum
     bound = optimum.bound
-    if chosen.certificate.verdict == "certified":
+    if chosen.keeps_budgets:
         bound = max(bound, chosen.worth)  # rounding can leave the two in the wrong order
     gap = abs(bound - chosen.worth)
     is_optimal = chosen.reaches_optimum and gap <= LEEWAY * search.tolerance * found.goal.scale_of(
@@ -86,7 +79,7 @@ def _result(instance: Instance, found: Plan, chosen: Candidate, *, prices_zero_b
     if optimum.status == "optimal" and optimum.prices is not None:
         reports = [
             report.model_copy(update={"shadow_price": finite(price)})
-            if limit or prices_zero_budgets
+            if limit or not found.is_restricted
             else report
             for report, price, limit in zip(
                 certificate.constraints, optimum.prices, found.goal.limits, strict=True
@@ -119,20 +112,11 @@ def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: fl
         )
     else:
         cause = "The search stopped short of the tolerance, through rounding error or a failure of HiGHS."
-    if chosen.certificate.verdict != "certified":
+    if not chosen.keeps_budgets:
         return f"{cause} No policy was found that is sure to keep the budgets, though there may be one."
     if not np.isfinite(gap):
         return f"{cause} How far this policy is from the best is not known."
     return f"{cause} This policy is within {gap:.3g} of the best."
-
-
-def _barred_by_zero_budgets(instance: Instance) -> Flags:
-    dynamics = model_of(instance).at(0)
-    barred = np.zeros(instance.space.pairs, np.bool_)
-    for budget in instance.spec.budgets:
-        if budget.limit == 0 and (cost := budget.sign * dynamics.mean(budget.signal)).min() >= 0:
-            barred |= cost > 0
-    return barred
 
 
 def _gains_for_ever_in_a_trap(instance: Instance, reporter: Reporter) -> bool:

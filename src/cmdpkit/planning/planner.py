@@ -1,6 +1,7 @@
 """One problem, set up for planning: the pricer of its criterion, its goal, and its optimum."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -8,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from cmdpkit import limits
-from cmdpkit.arrays import Flags
 from cmdpkit.instance import Instance
 from cmdpkit.planning.average import AveragePricer
 from cmdpkit.planning.chain import Tick
@@ -18,9 +18,10 @@ from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.pricer import Pricer
 from cmdpkit.planning.search import Search, choose_method
 from cmdpkit.planning.total import total_pricer
+from cmdpkit.planning.zero_budgets import bans_of, clean_pairs, costly_pairs, with_risks_charged
 from cmdpkit.record import Record
 from cmdpkit.solver import Point, Progress
-from cmdpkit.spec import Constraint
+from cmdpkit.spec import Budget, Constraint, Spec
 
 
 class PlanOptions(Record):
@@ -58,16 +59,37 @@ class Plan:
     search: Search
     goal: Goal
     optimum: Optimum
+    is_restricted: bool = False
+    """Whether the pairs that budgets of zero rule out were left out, so that those budgets have no price."""
 
 
 def find_optimum(
-    instance: Instance, options: PlanOptions, reporter: Reporter, barred: Flags | None = None
+    instance: Instance, options: PlanOptions, reporter: Reporter, lenient: str | None = None
 ) -> Plan | None:
-    """None if the criterion is `total` and no policy is sure to end the episode without a `barred` pair."""
-    spec = instance.spec
-    pricer = _pricer_for(instance, reporter.tick, barred)
+    """None if the criterion is `total` and no policy is sure to end the episode.
+
+    A budget of zero on the `lenient` signal rules out no pair, so the search can be asked about looser ones.
+    """
+    pricer = _pricer_for(instance, reporter.tick)
     if pricer is None:
         return None
+    found = _search(instance.spec, pricer, options, reporter)
+    optimum, bans = found.optimum, [ban for ban in bans_of(instance) if ban.signal != lenient]
+    if not bans or optimum.status == "infeasible":
+        return found
+
+    # The search cannot see a tiny risk, nor that a budget of zero shuts the way into a loop.
+    is_sound = optimum.status == "optimal" and not any(each.is_loop for each in optimum.columns)
+    banned = pricer.flow_signals()[[instance.spec.signals.index(ban.signal) for ban in bans]]
+    if is_sound and not banned[:, optimum.flows() > 0].any():
+        return found
+    if (pricer := _pricer_for(instance, reporter.tick, bans)) is None:
+        return found
+    strict = replace(_search(instance.spec, pricer, options, reporter), is_restricted=True)
+    return found if is_sound and strict.optimum.status != "optimal" else strict
+
+
+def _search(spec: Spec, pricer: Pricer, options: PlanOptions, reporter: Reporter) -> Plan:
     goal = Goal.of(spec, pricer.signals)
     method = choose_method(len(goal.limits), pricer.equations) if options.method == "auto" else options.method
     search = Search(pricer, method, options.tolerance, options.iterations, reporter.tick)
@@ -88,7 +110,11 @@ def find_optimum(
             {name: float(number) for name, number in point.items() if math.isfinite(number)},
         )
 
-    return Plan(search, goal, search.optimise(goal, watch=watch))
+    optimum = search.optimise(goal, watch=watch)
+    if optimum.status == "optimal" and (finer := goal.at_size_of(optimum, pricer.signals)):
+        goal, closer = finer, search.optimise(finer, optimum.columns, watch)
+        optimum = closer if closer.status == "optimal" else optimum
+    return Plan(search, goal, optimum)
 
 
 def with_constraints(instance: Instance, constraints: list[Constraint] | None) -> Instance:
@@ -97,14 +123,17 @@ def with_constraints(instance: Instance, constraints: list[Constraint] | None) -
     return replace(instance, spec=instance.spec.model_copy(update={"constraints": constraints}))
 
 
-def _pricer_for(instance: Instance, tick: Tick, barred: Flags | None) -> Pricer | None:
-    spec = instance.spec
+def _pricer_for(instance: Instance, tick: Tick, bans: Sequence[Budget] = ()) -> Pricer | None:
+    """None if no policy keeps the `bans` or, under `total`, is sure to end the episode."""
+    spec, clean = instance.spec, None
+    if spec.criterion.type == "total":
+        return total_pricer(instance, tick, costly_pairs(instance, bans)[0] if bans else None)
+    if spec.criterion.type == "average":
+        return AveragePricer(with_risks_charged(instance, bans) if bans else Decisions.of(instance), tick)
+    if bans and (clean := clean_pairs(instance, costly_pairs(instance, bans))) is None:
+        return None
     if spec.horizon:
         from cmdpkit.planning.horizon import HorizonPricer  # loads Numba
 
-        return HorizonPricer(instance, spec.horizon, tick)
-    if spec.criterion.type == "total":
-        return total_pricer(instance, tick, barred)
-    if spec.criterion.type == "average":
-        return AveragePricer(Decisions.of(instance), tick)
-    return DiscountedPricer(Decisions.of(instance), spec.discount, tick)
+        return HorizonPricer(instance, spec.horizon, tick, clean)
+    return DiscountedPricer(Decisions.of(instance, clean), spec.discount, tick)

@@ -10,6 +10,9 @@ from cmdpkit.model import Model
 from cmdpkit.planning.chain import ROUNDING, Chain, Tick, no_tick
 from cmdpkit.planning.recurrence import Recurrence, policy_matrix, reachable
 
+# An error above this share of a sum is worth a second solve.
+SIGNIFICANT = 1e-7
+
 
 @dataclass(frozen=True)
 class PolicyValues:
@@ -72,8 +75,7 @@ def _without_horizon(instance: Instance, policy: Floats, tick: Tick) -> tuple[Fl
 
     if spec.criterion.type == "discounted":
         chain = Chain(matrix, spec.discount, tick=tick)
-        visits = chain.occupancy(initial)
-        return means @ visits, np.abs(means) @ chain.occupancy_error(initial, visits), ""
+        return *_sum_along(chain, initial, means)[:2], ""
 
     can_end = (average @ dynamics.ending > 0) | ~space.has_actions[reached]
     recurrence = Recurrence(matrix, can_end, tick)
@@ -83,9 +85,20 @@ def _without_horizon(instance: Instance, policy: Floats, tick: Tick) -> tuple[Fl
     return *_long_run_mean(recurrence, initial, means), caveat
 
 
+def _sum_along(chain: Chain, initial: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each signal's sum, its error, and the visits to each state."""
+    visits = chain.occupancy(initial)
+    error = np.abs(means) @ chain.occupancy_error(initial, visits)
+    if (error > SIGNIFICANT * (np.abs(means) @ visits)).any():  # a sum that rests on very rare states
+        chain.refines = True
+        visits = chain.occupancy(initial, visits)
+        error = np.abs(means) @ chain.occupancy_error(initial, visits)
+    return means @ visits, error, visits
+
+
 def _total(recurrence: Recurrence, initial: Floats, means: Floats) -> tuple[Floats, Floats, str]:
-    visits = recurrence.passage(initial)
-    value, error = means @ visits, np.abs(means) @ recurrence.passage_error(initial, visits)
+    passing = ~recurrence.recurrent
+    value, error, visits = _sum_along(recurrence.transient, initial * passing, means * passing)
     if not recurrence.classes:
         return value, error, ""
     doubt = recurrence.stationary_error()

@@ -13,7 +13,7 @@ import numpy as np
 from highspy import Highs, HighsBasis, HighsBasisStatus, HighsCallbackEvent, HighsModelStatus
 from scipy.sparse import csc_array, vstack
 
-from cmdpkit.arrays import Floats, Offsets
+from cmdpkit.arrays import Flags, Floats, Offsets
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.goal import Goal
 
@@ -82,6 +82,13 @@ class Program:
             self.seeks_objective = True
             costs = np.concatenate((np.zeros(len(budgets)), self._costs))
             self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+
+    def allow_only(self, usable: Flags) -> None:
+        """Hold the other variables at zero."""
+        variables = self._budgets + np.arange(len(usable), dtype=np.int32)
+        self._highs.changeColsBounds(
+            len(usable), variables, np.zeros(len(usable)), np.where(usable, np.inf, 0)
+        )
 
     def call_while_solving(self, tick: Tick) -> None:
         raised = self._raised

@@ -29,6 +29,30 @@ def reachable(links: csr_array, sources: Flags) -> Flags:
     return np.isfinite(distances(links, sources))
 
 
+def lasting_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Flags:
+    """(K,) The usable pairs after which a policy can always go on with another.
+
+    A loss can spread one state at a time down a long chain, so whole-array passes would take quadratic time.
+    """
+    states = successors.shape[1]
+    left = np.bincount(pair_state[usable], minlength=states)
+    lost = np.flatnonzero((left == 0) & (np.bincount(pair_state, minlength=states) > 0)).tolist()
+    entering, lasting, choices, owner = (
+        successors.tocsc(),
+        usable.tolist(),
+        left.tolist(),
+        pair_state.tolist(),
+    )
+    for state in lost:
+        for pair in entering.indices[entering.indptr[state] : entering.indptr[state + 1]].tolist():
+            if lasting[pair]:
+                lasting[pair] = False
+                choices[owner[pair]] -= 1
+                if not choices[owner[pair]]:
+                    lost.append(owner[pair])
+    return np.array(lasting)
+
+
 def closed_classes(matrix: csr_array, can_end: Flags) -> Codes:
     """(S,) Numbers from 0 for the classes that the chain never leaves, and TRANSIENT elsewhere."""
     count, component = connected_components(matrix, connection="strong")

@@ -14,7 +14,7 @@ from cmdpkit.planning.chain import Chain, Tick
 from cmdpkit.planning.decisions import Decisions
 from cmdpkit.planning.discounted import DiscountedPricer
 from cmdpkit.planning.pricer import Column, Pricer
-from cmdpkit.planning.recurrence import Recurrence, distances, reachable
+from cmdpkit.planning.recurrence import Recurrence, distances, lasting_pairs, reachable
 
 # A loop that earns less than this share of its turnover earns only rounding error.
 BREAK_EVEN = 1e-10
@@ -75,7 +75,9 @@ def total_pricer(instance: Instance, tick: Tick, barred: Flags | None = None) ->
         risky = usable & (model.successors @ doomed > 0)
         if not risky.any():
             break
-        usable &= ~risky
+        # States at rest are endings, so for this they keep their pairs.
+        resting = at_rest[model.pair_state]
+        usable = lasting_pairs(model.pair_state, model.successors, usable & ~risky | resting) & ~resting
     if model.initial[doomed].any():
         return None
 
