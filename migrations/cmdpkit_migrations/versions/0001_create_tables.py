@@ -38,6 +38,9 @@ def _create_inputs() -> None:
         sa.Column("data", sa.LargeBinary, nullable=False),
         sa.PrimaryKeyConstraint("owner_id", "position", name="pk_chunks"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Chunks are compressed already, and trying again more than doubles the time of saving them.
+        op.execute("ALTER TABLE chunks ALTER COLUMN data SET STORAGE EXTERNAL")
 
 
 def _create_jobs() -> None:
