@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.measure import print_table
-from benchmarks.offline_problems import rare_catastrophe, slippery_lake
-from cmdpkit.algorithms import prepare
+from benchmarks.offline_problems import long_stay, rare_catastrophe, slippery_lake
+from cmdpkit.algorithms import Output, prepare
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.problem import Problem
@@ -24,14 +24,15 @@ class Trial:
     withheld: tuple[str, ...] = ()
     """The fields of the spec that the learner is not told."""
 
+    def learn(self, basis: str = "large_sample") -> Output:
+        spec = self.truth.spec.model_copy(update=dict.fromkeys(self.withheld))
+        # The model gives only the labels, so that the policy covers states that the log may not show.
+        problem = Problem(spec, self.truth.transitions)
+        return prepare("adaptive-dpdl", problem, log=self.log, options={"basis": basis}).run()
+
     def run(self, basis: str = "large_sample") -> tuple[bool, bool]:
         """Whether the policy is certified, and whether it is safe."""
-        spec = self.truth.spec.model_copy(update=dict.fromkeys(self.withheld))
-        options = {"basis": basis}
-        # The model gives only the labels, so that the policy covers states that the log may not show.
-        output = prepare(
-            "adaptive-dpdl", Problem(spec, self.truth.transitions), log=self.log, options=options
-        ).run()
+        output = self.learn(basis)
         exact = prepare("evaluate", self.truth, policy=output.policy).run().result.certificate
         return output.result.certificate.verdict == "certified", exact.verdict == "certified"
 
@@ -78,12 +79,18 @@ def noisy_episodes(rows: int, seed: int) -> Trial:
     return Trial(problem, replace(log, signals=noisy), ("initial",))
 
 
+def long_stays(rows: int, seed: int) -> Trial:
+    problem = long_stay()
+    return Trial(problem, sample_log(problem, episodes=rows // 3, max_steps=30, seed=seed))
+
+
 FAMILIES: dict[str, Callable[[int, int], Trial]] = {
     "Random, 3 constraints, independent rows": several_constraints,
     "Slippery lake, episodes": lake,
     "Rare catastrophe, states not listed": catastrophe,
     "Machine, one long trajectory": long_trajectory,
     "Noisy episodes, `total`, `at_least`": noisy_episodes,
+    "Rare long stays, `total`, cut off": long_stays,
 }
 SIZES = (2_000, 20_000, 200_000)
 

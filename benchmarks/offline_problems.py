@@ -74,3 +74,18 @@ def rare_catastrophe(chance: float = 1 / 500, budget: float = 0.4) -> Problem:
     }
     pay, damage = np.array([[[0.5], [1]], [[0], [0]]]), np.array([[[0]], [[1]]])
     return dense_problem(spec, transition, pay=pay, damage=damage)
+
+
+def long_stay() -> Problem:
+    """Episodes last 2 steps, but the action that pays may lead to a ward, for 200 days on average."""
+    desk, ward = [[0.5, 0, 0.5], [0.5, 0.02, 0.48]], [[0, 0.995, 0.005]] * 2
+    transition = np.array([desk, ward, [[0, 0, 1]] * 2])
+    spec = {
+        "criterion": {"type": "total"},
+        "terminal": [2],
+        "maximize": "pay",
+        "constraints": [{"signal": "days", "at_most": 2}],
+        "ranges": {"days": (0, 1)},
+    }
+    pay, days = np.array([[[0], [1]], [[0], [0]], [[0], [0]]]), np.array([[[0]], [[1]], [[0]]])
+    return dense_problem(spec, transition, pay=pay, days=days)

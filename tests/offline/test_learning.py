@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.calibration import FAMILIES
+from benchmarks.calibration import FAMILIES, catastrophe, long_stays
 from benchmarks.goal_instances import LOGGED_STEPS, goal_instance
 from benchmarks.offline_problems import dense_policy, is_unsafe
 from benchmarks.offline_scores import goal_problem
@@ -46,6 +46,11 @@ def test_few_runs_certify_an_unsafe_policy_and_a_large_log_is_certified(family):
     runs = [family(rows, seed).run() for rows in (2_000, 20_000) for seed in range(10)]
     assert sum(certified and not safe for certified, safe in runs) <= 1
     assert family(200_000, 0).run()[0]
+
+
+def test_long_stays_that_the_held_out_rows_never_see_end_are_not_priced_as_short_ones():
+    runs = [long_stays(2_000, seed).run() for seed in range(60)]
+    assert sum(certified and not safe for certified, safe in runs) <= 3
 
 
 def test_the_policy_beats_a_behaviour_that_is_already_good_with_or_without_a_certificate():
@@ -185,6 +190,12 @@ def test_following_the_advice_leads_to_a_certificate():
     assert sum(learn(problem, each).result.certificate.verdict == "certified" for each in larger) >= 6
     shares = [pair.share for pair in advice.thin_pairs]
     assert shares == sorted(shares, reverse=True)
+
+
+@pytest.mark.parametrize("seed", [4, 11])
+def test_the_advice_is_not_ruled_by_a_candidate_that_sits_at_its_budget(seed):
+    # In this family 20,000 rows are nearly always enough.
+    assert catastrophe(2_000, seed).learn().result.advice.estimated_rows_needed < 200_000
 
 
 def test_a_budget_that_no_policy_can_keep_is_violated_by_the_most_cautious_one():

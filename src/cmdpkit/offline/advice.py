@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cmdpkit.arrays import Floats
+from cmdpkit.limits import MAX_MAGNITUDE
 from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
@@ -20,6 +21,8 @@ from cmdpkit.spec import Budget, Constraint
 THIN_PAIRS, LEAST_SHARE = 10, 1e-4
 # The estimated size should suffice this often.
 POWER = 0.8
+# The forecast is for a policy in hand. Learning one as good takes about this many times the rows.
+ROOM_TO_LEARN = 2.0
 # A log that would have to grow by more than 2 to this power is past advice.
 MOST_DOUBLINGS = 20
 # A policy this likely to take a pair that was never logged needs other data, and not just more.
@@ -32,17 +35,20 @@ def advise(tally: Tally, failed: Judgement, policy: Floats) -> Advice:
     estimate = replace(evidence, counts=tally.whole).estimate(policy)
     growth = None
     if failed.verdict == "not_certified":
-        # On a very small log that candidate is just the logged behaviour, which may cost too much.
-        growth = _growth_needed(evidence, failed.estimate.policy) or _growth_needed(evidence, policy)
+        # A larger log need certify only one of them, and either may by chance sit right at a budget.
+        policies = [policy] if policy is failed.estimate.policy else [policy, failed.estimate.policy]
+        growths = [_growth_needed(evidence, each) for each in policies]
+        growth = min(filter(None, growths), default=None)
+    room = 1 if evidence.counts is tally.whole else ROOM_TO_LEARN
     return Advice(
         estimated_certifiable_budgets=_certifiable_budgets(failed),
-        estimated_rows_needed=None if growth is None else ceil(growth * len(tally.log)),
+        estimated_rows_needed=None if growth is None else ceil(room * growth * len(tally.log)),
         thin_pairs=_thin_pairs(tally.instance.space, evidence, estimate),
     )
 
 
 def _certifiable_budgets(failed: Judgement) -> list[Constraint] | None:
-    if not np.isfinite(failed.upper).all():
+    if not (np.abs(failed.upper) <= MAX_MAGNITUDE).all():
         return None
     limits = np.maximum(failed.upper, failed.evidence.sides.limit)
     return [

@@ -80,6 +80,12 @@ class Counts:
         return self.averaging @ self.signals
 
     @cached_property
+    def logged_policy(self) -> Floats:
+        """(K,) Each pair's share of its state's rows, and equal shares in a state with none."""
+        weight = np.where((self.grouping @ self.rows)[self.pair_state] > 0, self.rows, 1)
+        return weight / (self.grouping @ weight)[self.pair_state]
+
+    @cached_property
     def horizon(self) -> float:
         """1/(1 − γ) or, with no discount, the mean length of an episode."""
         if self.discount < 1:

@@ -7,7 +7,7 @@ import numpy as np
 from cmdpkit.arrays import Codes, Floats
 from cmdpkit.offline.counts import Counts
 from cmdpkit.offline.deviation import Flow, Goal
-from cmdpkit.offline.estimate import endless_states, logged_policy
+from cmdpkit.offline.loops import loop_rows
 from cmdpkit.offline.sides import Sides
 
 # This much of the flow starts wherever the log has been, so that the engine chooses an action in each state.
@@ -37,7 +37,7 @@ class EmpiricalProblem:
 def empirical_problem(counts: Counts, pair_action: Codes, loss: Sides, sides: Sides) -> EmpiricalProblem:
     """A state with no rows, or from which the rows show no way to end, is priced at the worst."""
     # Where no action at all leads on, an engine could not balance the flow.
-    stuck = endless_states(counts, logged_policy(counts))
+    stuck = loop_rows(counts, counts.logged_policy) > 0
     counts = counts.without(stuck[counts.pair_state])
     flow = flow_of(counts)
     visited = counts.grouping @ flow.reference

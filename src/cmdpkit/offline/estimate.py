@@ -5,18 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from cmdpkit.arrays import Flags, Floats
+from cmdpkit.arrays import Floats
 from cmdpkit.offline.counts import Counts
+from cmdpkit.offline.loops import loop_rows
 from cmdpkit.offline.sides import Sides
 from cmdpkit.planning.chain import Chain, Tick, no_tick
-from cmdpkit.planning.recurrence import policy_matrix, reachable
+from cmdpkit.planning.recurrence import policy_matrix
 
 # A policy that is likelier than this to take a pair with no rows has no estimate worth the name.
 MOST_BLIND = 0.5
 # A solve that loses or makes more probability than this has failed.
 LOST_MASS = 1e-6
-# Fewer rows than this with no way out may be chance, and count as no rows at all.
-ENDLESS_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -25,6 +24,8 @@ class Estimate:
 
     counts: Counts
     """Without the pairs of any loop that never ends."""
+    longest_loop: float
+    """The most rows that one of those loops had."""
     policy: Floats
     """(K,)"""
     chain: Chain
@@ -65,12 +66,12 @@ class Estimate:
 
     @cached_property
     def _horizon(self) -> float:
-        """1/(1 − γ) or, with no discount, the steps that an episode has left on average, if that is more."""
+        """1/(1 − γ) or, with no discount, the most of three guesses at the steps that an episode has left."""
         counts = self.counts
         if counts.discount < 1:
             return counts.horizon
         visits, left = counts.grouping @ self.occupancy, self.chain.values(counts.grouping @ self.policy)
-        return max(counts.horizon, float(visits @ left / max(visits.sum(), 1)))
+        return max(counts.horizon, self.longest_loop, float(visits @ left / max(visits.sum(), 1)))
 
     @property
     def informative(self) -> bool:
@@ -78,8 +79,8 @@ class Estimate:
 
 
 def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Estimate:
-    if (endless := endless_states(counts, policy)).any():
-        counts = counts.without(endless[counts.pair_state])
+    if (loops := loop_rows(counts, policy)).any():
+        counts = counts.without((loops > 0)[counts.pair_state])
     average = policy_matrix(counts.pair_state, policy, counts.states)
     chain = Chain(average @ counts.successors, counts.discount, tick=tick)
     visits = chain.occupancy(counts.initial)
@@ -93,33 +94,10 @@ def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Est
         return estimate_policy(counts.without(counts.rows > 0), policy, tick)
     return Estimate(
         counts=counts,
+        longest_loop=float(loops.max()),
         policy=policy,
         chain=chain,
         occupancy=visits[counts.pair_state] * policy,
         sums=sums,
         blind=chain.values(average @ (counts.rows == 0)),
     )
-
-
-def endless_states(counts: Counts, policy: Floats) -> Flags:
-    """(S,) Where, with no discount, the counts show no way for the policy to end an episode."""
-    if counts.discount < 1:
-        return np.zeros(counts.states, np.bool_)
-    average = policy_matrix(counts.pair_state, policy, counts.states)
-    stops = (average @ ((counts.ending > 0) | (counts.rows == 0)) > 0) | (np.diff(average.indptr) == 0)
-    return ~reachable((average @ counts.successors).T.tocsr(), stops)
-
-
-def may_never_end(counts: Counts, policy: Floats) -> bool:
-    """Whether the policy can get from the start to a loop that is shown not to end."""
-    if not (endless := endless_states(counts, policy)).any():
-        return False
-    links = policy_matrix(counts.pair_state, policy, counts.states) @ counts.successors
-    caught = endless & reachable(links, counts.initial > 0)
-    return bool(counts.rows[caught[counts.pair_state] & (policy > 0)].sum() >= ENDLESS_ROWS)
-
-
-def logged_policy(counts: Counts) -> Floats:
-    """(K,) Each pair's share of its state's rows, and equal shares in a state with none."""
-    weight = np.where((counts.grouping @ counts.rows)[counts.pair_state] > 0, counts.rows, 1)
-    return weight / (counts.grouping @ weight)[counts.pair_state]

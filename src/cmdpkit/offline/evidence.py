@@ -7,9 +7,10 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.offline.counts import Counts
-from cmdpkit.offline.estimate import Estimate, estimate_policy, may_never_end
+from cmdpkit.offline.estimate import Estimate, estimate_policy
 from cmdpkit.offline.finite_sample import finite_sample_bound
 from cmdpkit.offline.large_sample import Spread, large_sample_bound
+from cmdpkit.offline.loops import enters_loop, has_trap
 from cmdpkit.offline.options import CertificateOptions
 from cmdpkit.offline.sides import Sides
 from cmdpkit.planning.chain import Tick
@@ -26,7 +27,7 @@ class Evidence:
     counts: Counts
     """The rows that judge."""
     whole: Counts
-    """All of the log. It only tells which states exist, and which loops have a way out."""
+    """All of the log. It only tells which states exist, and how long episodes can go on."""
     tick: Tick
 
     @property
@@ -56,8 +57,7 @@ class Evidence:
 
     @property
     def lacks_length(self) -> bool:
-        finite = self.options.basis == "finite_sample"
-        return finite and self.counts.discount == 1 and self.options.max_episode_length is None
+        return self.options.basis == "finite_sample" and not self._most_steps
 
     def boundable(self, sides: Sides) -> Flags:
         """(I,) Whether enough was declared for any bound at all."""
@@ -74,34 +74,50 @@ class Evidence:
 
     def formula(self, estimate: Estimate, sides: Sides, delta: float) -> Floats:
         """(I,) The basis's bound, whether or not its conditions hold."""
-        counts = self.counts
+        counts, most = self.counts, sides.worst_sum(self._most_steps or 1)
         if self.options.basis == "finite_sample":
-            most = sides.worst_sum(
-                counts.horizon if counts.discount < 1 else self.options.max_episode_length or 1
-            )
             closed = self.spec.states is not None
             bound = finite_sample_bound(
                 counts, estimate.policy, sides, most, closed=closed, delta=delta, tick=self.tick
             )
         else:
-            whole = self.whole if self.may_hide_states else None
+            spread = Spread(estimate, sides, self._unknown(estimate, sides))
             bound = large_sample_bound(
-                Spread(estimate, sides, estimate.worst(sides)), whole, self.known, delta
+                spread, self.whole if self.may_hide_states else None, self.known, delta
             )
-            most = (
-                sides.worst_sum(counts.horizon)
-                if counts.discount < 1
-                else np.where(sides.worst > 0, np.inf, 0)
-            )
+            most = most if self._most_steps else np.where(sides.worst > 0, np.inf, 0)
         # An episode that starts in a terminal state costs nothing, which may be more than `most`.
         return np.minimum(bound if counts.starts else np.inf, most.clip(min=0))
 
-    def _length_is_in_doubt(self, estimate: Estimate) -> bool:
-        """With no discount, a guess at the length of an episode may price only what is rare."""
-        if self.counts.discount < 1:
+    def may_never_end(self, policy: Floats) -> bool:
+        """Whether nothing limits how long an episode goes on. An unseen outcome may lead to any trap."""
+        if self._most_steps:
             return False
-        guessed = self.options.basis == "large_sample" and estimate.blindness > MOST_GUESSED
-        return guessed or may_never_end(self.whole, estimate.policy)
+        # A way out that only the training rows show does not tell the judging rows how long a loop lasts.
+        return self._has_trap or any(enters_loop(counts, policy) for counts in {self.counts, self.whole})
+
+    @cached_property
+    def _has_trap(self) -> bool:
+        return has_trap(self.whole)
+
+    @property
+    def _most_steps(self) -> float | None:
+        """The most discounted steps that an episode can have, if that is known."""
+        return self.counts.horizon if self.counts.discount < 1 else self.options.max_episode_length
+
+    def _unknown(self, estimate: Estimate, sides: Sides) -> Floats:
+        """(I,) The price of what the rows do not show. The training rows can raise it, which is safe."""
+        if self._most_steps:
+            return sides.worst_sum(self._most_steps)
+        worst = estimate.worst(sides)
+        if self.whole is self.counts:
+            return worst
+        return np.maximum(worst, estimate_policy(self.whole, estimate.policy, self.tick).worst(sides))
+
+    def _length_is_in_doubt(self, estimate: Estimate) -> bool:
+        """A guess at the length of an episode may price only what is rare."""
+        guessed = not self._most_steps and estimate.blindness > MOST_GUESSED
+        return guessed or self.may_never_end(estimate.policy)
 
     def lower(self, estimate: Estimate) -> Floats:
         """(I,) Bounds from below on all the budgets' costs at once, since any one of them can convict."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.labels import preview
-from cmdpkit.offline.estimate import Estimate, may_never_end
+from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.planning.evaluation import finite
 from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
@@ -126,16 +126,18 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
         )
     if sides.limit[at] <= 0 == sides.best[at]:
         causes.append("No log can certify a budget that leaves no room: a rare cost may always be unseen.")
-    if may_never_end(evidence.whole, estimate.policy):
+    if evidence.may_never_end(estimate.policy):
         causes.append(
-            "It can reach states from which the log shows no end. If episodes end there, list them under "
-            "terminal."
+            "It may reach states from which the rows that judge it show no end. If episodes end there, list "
+            "them under terminal, and otherwise set the option max_episode_length."
         )
     elif estimate.blindness >= NOTABLE_BLINDNESS:
         causes.append(
             f"With probability {estimate.blindness:.2g} it takes an action where no row judges it, which "
             "counts at the worst."
         )
+    elif np.isinf(bound):
+        causes.append("Too few rows show how its episodes end, so they may run far longer than they seem to.")
     if evidence.spec.states is None:
         causes.append("Listing the problem's states would rule out unknown ones, and may tighten the bound.")
     return causes
@@ -166,11 +168,13 @@ def _assumptions(evidence: Evidence) -> list[str]:
         )
     if spec.discount < 1:
         assumptions.append("An action or state with no rows costs the worst of the range for ever.")
-    elif options.basis == "large_sample":
-        assumptions.append(
-            "Every episode ends. An action or state with no rows costs the worst of the range at each step, "
-            "for the mean length of an episode, and no less than the worst estimated cost-to-go."
-        )
     elif options.max_episode_length:
         assumptions.append(f"No episode lasts more than {options.max_episode_length:,} steps.")
+    elif options.basis == "large_sample":
+        assumptions.append(
+            "Every episode ends, and there is no rare kind of episode, missing from the log, that runs far "
+            "longer than those in it. If there may be, set the option max_episode_length. Without it, what "
+            "has no rows costs the worst of the range for the mean length of an episode, and no less than "
+            "the worst estimated cost-to-go."
+        )
     return assumptions

@@ -22,7 +22,8 @@ class CertificateOptions(Record):
     basis: Literal["large_sample", "finite_sample"] = "large_sample"
     """`large_sample` rests on a normal approximation. `finite_sample` does not, and needs far more data."""
     max_episode_length: Omitted[Annotated[int, Field(ge=1, le=10**9)]] = None
-    """The most steps that an episode can last under any policy. `finite_sample` needs it under `total`."""
+    """The most steps that an episode can last under any policy. Under `total` it prices what the log never
+    showed, and `finite_sample` needs it."""
 
 
 class LearningOptions(CertificateOptions):

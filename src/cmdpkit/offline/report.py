@@ -13,11 +13,14 @@ from cmdpkit.results.certificate import ConstraintReport
 from cmdpkit.results.result import Outcome, Result
 from cmdpkit.space import NO_PAIR
 
-FALLBACK_REASON = " A cautious policy, learned from all the rows, is returned instead."
+FALLBACK_REASON = (
+    " A cautious policy, learned from all the rows, is returned instead. No rows are left to bound it, and "
+    "it may break a budget."
+)
 FALLBACK_NOTE = (
     "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "
-    "corrected for the optimism that the same method showed in a trial on half of the log. That trial also "
-    "decides whether it is called better than the logged behaviour."
+    "and can flatter it, though they allow for the optimism that the same method showed in a trial on half "
+    "of the log. That trial also decides whether it is called better than the logged behaviour."
 )
 
 

@@ -15,7 +15,7 @@ from cmdpkit.offline.counts_engine.engine import CountsEngine
 from cmdpkit.offline.curves import Curves
 from cmdpkit.offline.deviation import Engine, Goal, Solution
 from cmdpkit.offline.empirical import EmpiricalProblem
-from cmdpkit.offline.estimate import Estimate, logged_policy
+from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.large_sample import Spread
 from cmdpkit.offline.options import MAX_PSI
@@ -84,7 +84,7 @@ class Search:
 
     def logged_outlook(self) -> Outlook:
         """Where the first solve starts from."""
-        return self._outlook(logged_policy(self.evidence.counts), None)
+        return self._outlook(self.evidence.counts.logged_policy, None)
 
     def solve(self, psi: float, guide: Outlook, loosening: float = 0.0) -> Candidate:
         """`loosening` moves each limit by that many margins."""
