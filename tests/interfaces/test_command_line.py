@@ -97,6 +97,12 @@ def test_check_shows_what_was_read(run, tmp_path):
     assert "renormalised" in run("check", "thirds.csv", "--as", "policy")[1]
 
 
+def test_an_error_about_a_file_names_the_flag_that_mends_it(run, tmp_path):
+    (tmp_path / "own.csv").write_text("episode,soil,action\n1,dry,water\n1,wet,wait\n")
+    assert "--column" in run("check", "own.csv")[2]
+    assert "--last-row" in run("check", "own.csv", "--column", "state=soil")[2]
+
+
 def test_a_name_cannot_send_control_sequences_to_the_terminal(run, tmp_path):
     (tmp_path / "named.json").write_text(json.dumps(GAMBLE).replace("risk", "\\u001b[2Jrisk"))
     output = run("solve", "named.json")[1]
