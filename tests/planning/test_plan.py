@@ -234,3 +234,28 @@ def test_progress_can_stop_the_search_at_any_call(method):
 
         with pytest.raises(StopError):
             task.run(progress=progress)
+
+
+def test_a_queue_too_slow_to_evaluate_still_gets_a_safe_policy():
+    """The bound takes a queue that is nearly empty for ages and then nearly full for ages."""
+    top = 1_500
+    rows = [
+        (length, speed, min(max(length + change, 0), top), chance, -length / 10 - (speed == 2), speed)
+        for length in range(top + 1)
+        for speed, grows, shrinks in ((0, 0.5, 0.3), (1, 0.5, 0.48), (2, 0.25, 0.5))
+        for change, chance in ((1, grows), (-1, shrinks), (0, 1 - grows - shrinks))
+    ]
+    assert run(written(rows, "average", constraints=at_most(0.5))).result.certificate.verdict == "certified"
+
+
+@METHODS
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_where_every_pure_policy_breaks_a_budget_a_safe_stationary_one_is_found(unit, method):
+    """The bound stays at the start for ever in some episodes, which no stationary policy can do."""
+    rows = [("s", "stay", "s", 1, 5, unit), ("s", "x", "x", 1, 0, 0), ("s", "y", "y", 1, 0, 0)]
+    rows += [("x", "stay", "x", 1, 1, unit), ("y", "stay", "y", 1, 0, 0)]
+    band = [{"signal": "cost", "at_least": 0.4 * unit, "at_most": 0.6 * unit}]
+    output = run(written(rows, "average", constraints=band), method=method)
+    assert output.result.certificate.verdict == "certified"
+    assert output.policy.probabilities("s") == approx({"x": 0.6, "y": 0.4})
+    assert (output.result.outcome, output.result.plan.dual_bound) == ("limit_reached", approx(3))

@@ -13,7 +13,7 @@ from scipy.sparse import block_array, csc_array, csr_array
 from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.discounted import NOISE, DiscountedPricer, rounding_margin
+from cmdpkit.planning.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
 from cmdpkit.planning.recurrence import PATIENT_DISCOUNT, TRANSIENT, Recurrence, closed_classes, policy_matrix
 
@@ -56,9 +56,7 @@ class AveragePricer(Pricer):
             if not better.any():
                 worth = np.where(keeps_gain, reward + decisions.successors @ bias, -np.inf)
                 best = decisions.best_pairs(worth)
-                better = (
-                    worth[best] > worth[choice] + rounding_margin(bias, NOISE * np.abs(bias).max()) + noise
-                )
+                better = worth[best] > worth[choice] + rounding_margin(bias) + noise
                 keeps_bias = worth >= (worth[best] - TIE * np.abs(bias).max() - noise)[decisions.pair_state]
                 self._tied = np.concatenate((keeps_bias, keeps_gain))
                 rise = (worth[best] - bias - gain).max(initial=0)
@@ -100,7 +98,7 @@ class AveragePricer(Pricer):
         return Column(self.flow_signals() @ flows, lambda: flows)
 
     def ways_to_commit(self, flows: Floats) -> list[Flags]:
-        """Sets of variables, one of which a stationary policy must give up. None if it can have these flows.
+        """Sets of variables, one of which a stationary policy must give up. Empty if it can have these flows.
 
         Where flow both stays in a class and leaves it, either nothing leaves or one of its pairs is dropped.
         """

@@ -42,16 +42,21 @@ def no_tick() -> None:
 class Chain:
     """P is `successors`, or the given `rows` of it. From each state, γP must lose all its mass in time."""
 
-    refines = False
-    """Whether to solve twice, so that entries far below the largest are accurate too."""
-
     def __init__(
-        self, successors: csr_array, discount: float = 1.0, *, rows: Codes | None = None, tick: Tick = no_tick
+        self,
+        successors: csr_array,
+        discount: float = 1.0,
+        *,
+        rows: Codes | None = None,
+        refines: bool = False,
+        tick: Tick = no_tick,
     ) -> None:
         self._successors, self._discount, self._tick = successors, float(discount), tick
         self._size = successors.shape[1]
         self._rows = np.arange(self._size, dtype=np.int32) if rows is None else rows.astype(np.int32)
         self._iterative = self._size > SMALL
+        self.refines = refines
+        """Whether to solve twice, so that entries far below the largest are accurate too."""
 
     def values(self, reward: Floats, guess: Floats | None = None, reduction: float = 0.0) -> Floats:
         """(S,) The expected sum of `reward` from each state.
@@ -97,7 +102,7 @@ class Chain:
             return np.zeros(self._size)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             solution = np.zeros(self._size) if guess is None else guess
-            for steps in (max(FIRST_STEPS, isqrt(self._size)), LAST_STEPS):
+            for steps in (max(FIRST_STEPS, 2 * isqrt(self._size)), LAST_STEPS):
                 if not self._iterative:
                     return self._factors(right, transposed)
                 solution, solved = self._split.solve(

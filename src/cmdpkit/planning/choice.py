@@ -7,6 +7,7 @@ flow falls into parts that do not meet. Under `total` and `average` it can, so e
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -63,18 +64,19 @@ def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optim
         return Candidate(policy, values, certificate, worth, keeps, keeps and worth >= least)
 
     flows = optimum.flows()
-    if optimum.status != "optimal":
-        return judge(flows)
-    tied = search.pricer.tied() | (flows > 0)
-    with _restricted(search.pricer, tied):
-        safer = _safest_of_ties(search, goal, optimum, flows)
-        best = judge(safer)
-    if best.reaches_optimum:
-        return best
-    for other in _alternatives(search, goal, optimum, tied, best):
-        if (candidate := judge(other)).reaches_optimum:
-            return candidate
-        best = max(best, candidate, key=lambda each: each.rank)
+    others: Iterator[Floats]
+    if optimum.status == "optimal":
+        tied = search.pricer.tied() | (flows > 0)
+        with _restricted(search.pricer, tied):
+            best = judge(_safest_of_ties(search, goal, optimum, flows))
+        others = chain(_alternatives(search, goal, optimum, tied, best), _fallbacks(search, goal, optimum))
+    else:
+        best = judge(flows)
+        if best.keeps_budgets or search.rounds >= search.most_rounds:
+            return best
+        others = _fallbacks(search, goal, optimum)
+    while not best.reaches_optimum and (other := next(others, None)) is not None:
+        best = max(best, judge(other), key=lambda each: each.rank)
     return best
 
 
@@ -122,6 +124,9 @@ def _alternatives(
     if isinstance(pricer, AveragePricer):
         yield from committed_flows(pricer, goal, optimum, search.tick)
 
+
+def _fallbacks(search: Search, goal: Goal, optimum: Optimum) -> Iterator[Floats]:
+    """Policies with no randomness, which may be safe where no mixture is."""
     thriftiest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance).column
     safe = [
         each
@@ -130,6 +135,8 @@ def _alternatives(
     ]
     if safe:
         yield max(safe, key=lambda column: goal.objective @ column.values).flows()
+    if not thriftiest.is_loop and not goal.excess(thriftiest.values).any():
+        yield thriftiest.flows()  # in case that one settles too slowly to be certified
 
 
 @contextmanager

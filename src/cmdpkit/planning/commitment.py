@@ -26,7 +26,7 @@ def committed_flows(pricer: AveragePricer, goal: Goal, optimum: Optimum, tick: T
     if not allowance:
         return
     equations, supply = pricer.flow_equations()
-    program = Program(goal, supply, goal.scale_of(optimum.values))
+    program = Program(goal, goal.scale_of(optimum.values), supply)
     program.add_flows(pricer.flow_signals(), equations)
     program.call_while_solving(tick)
     program.seek_objective(np.zeros(len(goal.limits)))

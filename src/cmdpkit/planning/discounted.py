@@ -15,6 +15,8 @@ from cmdpkit.planning.recurrence import reachable
 ROUGH, ROUGH_TURNS = 3e-2, 20
 # A policy that beats its mark is good enough once a step adds less than this share of its lead.
 ENOUGH = 0.3
+# Its lead must also be this many times the precision, so that the last rounds give a tight bound.
+CLEAR_LEAD = 100
 # A solve may leave this share of the largest value as error in any other.
 NOISE = 2e-15
 # Solves are refined once that error could hide this share of what a policy earns and spends.
@@ -30,6 +32,7 @@ class DiscountedPricer(Pricer):
         self.usable = np.ones(len(decisions.pair_state), np.bool_)
         self._decisions, self._discount, self._tick = decisions, discount, tick
         self._refines = False
+        """Whether values far below the largest must be accurate too."""
         self.choice = decisions.best_pairs(self.signals[0])
         """(S,) The pair that the last best policy takes in each state."""
         self._chain = self._chain_of(self.choice)
@@ -39,20 +42,21 @@ class DiscountedPricer(Pricer):
 
     def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
         offer = self._iterate(weights, precision, to_beat)
-        if self._refines or offer.bound == np.inf:
-            return offer
-        # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
-        turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals[:, self.choice]))
-        if self._noise(self._values) * self._occupancy.sum() <= HIDDEN * turnover:
-            return offer
-        self._refines = self._chain.refines = True
-        return self._iterate(weights, precision, to_beat)
+        if np.isfinite(offer.bound):
+            # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
+            turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals.take(self.choice, axis=1)))
+            hidden = noise_in(self._values) * self._occupancy.sum()
+            was_refined, self._refines = self._refines, hidden > max(HIDDEN * turnover, precision)
+            self._chain.refines = self._refines
+            if self._refines and not was_refined:
+                offer = self._iterate(weights, precision, to_beat)
+        return offer
 
     def tied(self) -> Flags:
         decisions, values = self._decisions, self._chain.values(self._reward[self.choice], self._values)
         worth = self._reward + self._discount * (decisions.successors @ values)
         least = values - TIE * (np.abs(values) + np.median(np.abs(values)) * (not self._refines))
-        least -= rounding_margin(values, self._noise(values))
+        least -= rounding_margin(values, refined=self._refines)
         worth[self.choice] = np.inf
         return worth >= least[decisions.pair_state]
 
@@ -81,7 +85,7 @@ class DiscountedPricer(Pricer):
             values = self._chain.values(self._reward[self.choice], self._values, reduction)
             if not np.isfinite(values).all():
                 return Offer(self._column(), np.inf)
-            margin = rounding_margin(values, self._noise(values))
+            margin = rounding_margin(values, refined=self._refines)
             self._values, choice = self._improve(values, margin)
             if loop := self._endless_loop(choice, weights):
                 return Offer(loop, np.inf)
@@ -92,12 +96,14 @@ class DiscountedPricer(Pricer):
             above = self._steps_ahead() * (rise - margin).max(initial=0)
             below = self._steps_ahead() * (-rise - margin).max(initial=0)
             added = float(self._occupancy @ np.abs(rise))
-            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, precision)
+            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, CLEAR_LEAD * precision)
             # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
             stalled = level_before is not None and self._level(values) <= level_before
             settled = reduction == 0 and (not changed or stalled)
-            if leads or settled or (self._stops_early and above + below <= precision):
+            if settled or (self._stops_early and (leads or above + below <= precision)):
                 return Offer(self._column(), worth + above)
+            if leads:
+                return Offer(self._column(), np.inf)
             if reduction == 0:
                 level_before = self._level(values)
             elif not changed or not (rough_turns := rough_turns - 1):
@@ -110,10 +116,6 @@ class DiscountedPricer(Pricer):
     def _steps_ahead(self) -> float:
         """How many times a rise in one step's value can count."""
         return 1 / (1 - self._discount)
-
-    def _noise(self, values: Floats) -> float:
-        """The error that a solve may leave in any value, however small."""
-        return float((REFINEMENT if self._refines else 1) * NOISE * np.abs(values).max())
 
     def _level(self, values: Floats) -> float:
         """A number that rises with each value. When the small ones matter, it is on a scale of logarithms."""
@@ -134,23 +136,30 @@ class DiscountedPricer(Pricer):
         return values, choice
 
     def _chain_of(self, choice: Codes) -> Chain:
-        chain = Chain(self._decisions.successors, self._discount, rows=choice, tick=self._tick)
-        chain.refines = self._refines
-        return chain
+        successors = self._decisions.successors
+        return Chain(successors, self._discount, rows=choice, refines=self._refines, tick=self._tick)
 
     def _column(self) -> Column:
-        decisions, choice = self._decisions, self.choice
+        decisions, choice, refines = self._decisions, self.choice, self._refines
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
-        return Column(self.signals.take(choice, axis=1) @ self._occupancy, lambda: self._flows(choice))
 
-    def _flows(self, choice: Codes) -> Floats:
-        """Exactly the states that the policy can reach have flow, even where that is below rounding."""
-        decisions = self._decisions
-        occupancy = self._chain_of(choice).occupancy(decisions.initial)
-        reached = reachable(decisions.successors[choice], decisions.initial > 0)
-        return decisions.on_pairs(choice, reached * np.maximum(occupancy, self._noise(occupancy)))
+        def flows() -> Floats:
+            """Exactly the states that the policy can reach have flow, even where that is below rounding."""
+            chain = self._chain_of(choice)
+            chain.refines = refines
+            occupancy = chain.occupancy(decisions.initial)
+            reached = reachable(decisions.successors[choice], decisions.initial > 0)
+            least = noise_in(occupancy, refined=refines)
+            return decisions.on_pairs(choice, np.where(reached, np.maximum(occupancy, least), 0))
+
+        return Column(self.signals.take(choice, axis=1) @ self._occupancy, flows)
 
 
-def rounding_margin(values: Floats, noise: float) -> Floats:
+def noise_in(solution: Floats, *, refined: bool = False) -> float:
+    """The error that a solve may leave in any entry, however small."""
+    return float((REFINEMENT if refined else 1) * NOISE * np.abs(solution).max())
+
+
+def rounding_margin(values: Floats, *, refined: bool = False) -> Floats:
     """(S,) An action must be better by more than this to count as better."""
-    return 4e-14 * np.abs(values) + noise
+    return 4e-14 * np.abs(values) + noise_in(values, refined=refined)

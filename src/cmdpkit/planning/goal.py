@@ -7,7 +7,7 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.planning.evaluation import BUDGET_TOLERANCE
-from cmdpkit.planning.pricer import Column
+from cmdpkit.planning.pricer import Column, Pricer
 from cmdpkit.spec import Spec
 
 Status = Literal["optimal", "infeasible", "unbounded", "limit_reached"]
@@ -59,18 +59,21 @@ class Goal:
         """The size against which the objective's gap is measured."""
         return float(np.abs(self.objective) @ np.maximum(np.abs(values), LEAST_SCALE * self.typical)) or 1.0
 
-    def at_size_of(self, optimum: "Optimum", signals: Floats) -> Self | None:
+    def at_size_of(self, optimum: "Optimum", pricer: Pricer) -> Self | None:
         """The same goal measured more finely, if the objective has turned out to be far below a typical step.
 
         None if it has not, or if it is small only because gains and losses cancel.
         """
         at = int(np.abs(self.objective).argmax())
-        size = max(abs(optimum.values[at]), abs(optimum.bound))
-        if not 0 < size < LEAST_SCALE * self.typical[at] / 10 or signals[at].min() < 0 < signals[at].max():
+        if abs(optimum.values[at]) > LEAST_SCALE * self.typical[at] / 10:
+            return None
+        signal = pricer.flow_signals()[at]
+        size = abs(signal @ optimum.flows())  # unlike the search's value, exactly zero where it should be
+        if size == 0 or signal.min() < 0 < signal.max():
             return None
         typical = self.typical.copy()
         typical[at] = max(size, FINEST_STEP * typical[at])
-        return replace(self, typical=typical) if optimum.values[at] else None
+        return replace(self, typical=typical)
 
     def excess(self, values: Floats) -> Floats:
         return np.maximum(self.rows @ values - self.limits, 0) / self.scales

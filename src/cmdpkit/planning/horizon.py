@@ -8,12 +8,10 @@ from scipy.sparse import block_diag, csc_array, eye_array, kron, vstack
 from cmdpkit.arrays import Flags, Floats, Offsets
 from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Tick, compact
-from cmdpkit.planning.krylov import Indices
+from cmdpkit.planning.krylov import Indices, Matrix, for_kernels
 from cmdpkit.planning.policy_values import model_of
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
 from cmdpkit.planning.recurrence import policy_matrix
-
-Matrix = tuple[Indices, Indices, Floats]
 
 # How many outcomes a kernel visits between ticks.
 OUTCOMES_PER_CALL = 50_000_000
@@ -26,7 +24,7 @@ class HorizonPricer(Pricer):
         self._horizon, self.equations = horizon, horizon * int(space.has_actions.sum())
         # The model's layers, one above the other: a single layer, or one for each step.
         successors = compact(vstack([dynamics.successors for dynamics in model.steps], format="csr"))
-        self._matrix = successors.indptr.view(np.uint32), successors.indices.view(np.uint32), successors.data
+        self._matrix = for_kernels(successors)
         self.signals = np.array(
             [np.concatenate([each.mean(signal) for each in model.steps]) for signal in instance.spec.signals]
         )

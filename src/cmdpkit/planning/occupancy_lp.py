@@ -61,7 +61,7 @@ class OccupancyLP:
         return np.append(policy, likeliest[~np.isin(likeliest, policy)][:budgets])
 
     def _program(self) -> Program:
-        program = Program(self._goal, self._supply, self._scale)
+        program = Program(self._goal, self._scale, self._supply)
         program.add_flows(self._signals, self._equations)
         program.call_while_solving(self._tick)
         return program

@@ -16,9 +16,15 @@ from cmdpkit.planning.decisions import Decisions
 from cmdpkit.planning.discounted import DiscountedPricer
 from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.pricer import Pricer
-from cmdpkit.planning.search import Search, choose_method
+from cmdpkit.planning.search import LEEWAY, Search, choose_method
 from cmdpkit.planning.total import total_pricer
-from cmdpkit.planning.zero_budgets import bans_of, clean_pairs, costly_pairs, with_risks_charged
+from cmdpkit.planning.zero_budgets import (
+    bans_of,
+    clean_pairs,
+    costly_pairs,
+    spends_nothing,
+    with_risks_charged,
+)
 from cmdpkit.record import Record
 from cmdpkit.solver import Point, Progress
 from cmdpkit.spec import Budget, Constraint, Spec
@@ -80,8 +86,7 @@ def find_optimum(
 
     # The search cannot see a tiny risk, nor that a budget of zero shuts the way into a loop.
     is_sound = optimum.status == "optimal" and not any(each.is_loop for each in optimum.columns)
-    banned = pricer.flow_signals()[[instance.spec.signals.index(ban.signal) for ban in bans]]
-    if is_sound and not banned[:, optimum.flows() > 0].any():
+    if is_sound and spends_nothing(instance, pricer.policy(optimum.flows()), bans, reporter.tick):
         return found
     if (pricer := _pricer_for(instance, reporter.tick, bans)) is None:
         return found
@@ -111,9 +116,11 @@ def _search(spec: Spec, pricer: Pricer, options: PlanOptions, reporter: Reporter
         )
 
     optimum = search.optimise(goal, watch=watch)
-    if optimum.status == "optimal" and (finer := goal.at_size_of(optimum, pricer.signals)):
-        goal, closer = finer, search.optimise(finer, optimum.columns, watch)
-        optimum = closer if closer.status == "optimal" else optimum
+    if optimum.status == "optimal" and (finer := goal.at_size_of(optimum, pricer)):
+        closer = search.optimise(finer, optimum.columns, watch)
+        gap = abs(closer.bound - finer.objective @ closer.values)
+        if closer.status == "optimal" and gap <= LEEWAY * search.tolerance * finer.scale_of(closer.values):
+            return Plan(search, finer, closer)
     return Plan(search, goal, optimum)
 
 

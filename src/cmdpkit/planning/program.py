@@ -25,6 +25,23 @@ NEAR = 1e-8
 NOTHING = 1e-13
 DECIDED = (HighsModelStatus.kOptimal, HighsModelStatus.kInfeasible, HighsModelStatus.kUnbounded)
 
+Options = dict[str, str | float]
+OPTIONS: Options = {
+    "output_flag": False,
+    # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
+    "parallel": "off",
+    "presolve": "off",
+    "primal_feasibility_tolerance": TOLERANCE,
+    "dual_feasibility_tolerance": TOLERANCE,
+    "small_matrix_value": SMALLEST_ENTRY,
+    "large_matrix_value": np.inf,
+}
+# Tried in turn while HiGHS reaches no verdict. No result rests on them: each is checked on the model.
+FALLBACKS: tuple[Options, ...] = (
+    {"presolve": "on"},
+    {"presolve": "off", "simplex_scale_strategy": 0, "primal_feasibility_tolerance": NEAR},
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Vertex:
@@ -38,8 +55,11 @@ class Vertex:
 
 
 class Program:
-    def __init__(self, goal: Goal, supply: Floats, scale: float) -> None:
-        """`scale` is the size of the objective. The program starts out seeking the least excess."""
+    def __init__(self, goal: Goal, scale: float, supply: Floats | None = None) -> None:
+        """`scale` is the size of the objective. The program starts out seeking the least excess.
+
+        Without a `supply`, it is a mixture: its one equation says that the shares sum to 1.
+        """
         self._goal, self._scales, self._scale = goal, goal.scales, scale
         self._rows = goal.rows / self._scales[:, None]
         self._budgets = budgets = len(goal.limits)
@@ -47,20 +67,10 @@ class Program:
         self._raised: list[BaseException] = []
         self.seeks_objective = False
         self._highs = highs = Highs()
-        options: dict[str, str | float] = {
-            "output_flag": False,
-            # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
-            "parallel": "off",
-            "presolve": "off",
-            "primal_feasibility_tolerance": TOLERANCE,
-            "dual_feasibility_tolerance": TOLERANCE,
-            "small_matrix_value": SMALLEST_ENTRY,
-            "large_matrix_value": np.inf,
-        }
-        for option, value in options.items():
-            highs.setOptionValue(option, value)
-        lower = np.concatenate((np.full(budgets, -np.inf), supply))
-        upper = np.concatenate((goal.limits / self._scales, supply))
+        self._set(OPTIONS)
+        self._limits = goal.limits / self._scales
+        upper = np.append(np.zeros(budgets), 1) if supply is None else np.append(self._limits, supply)
+        lower = np.append(np.full(budgets, -np.inf), upper[budgets:])
         highs.addRows(len(lower), lower, upper, 0, [], [], [])
         self._add(np.ones(budgets), np.arange(budgets), np.arange(budgets), -np.ones(budgets))
 
@@ -70,8 +80,8 @@ class Program:
         self._add(self._cost_of(values), matrix.indptr[:-1], matrix.indices, matrix.data)
 
     def add_policy(self, values: Floats, share: float) -> None:
-        """Add one variable to a program whose one equation says that the shares sum to 1."""
-        entries = np.append(self._rows @ values, share)
+        """Measured from the limits, policies that all come near them are still told apart."""
+        entries = np.append(self._rows @ values - share * self._limits, share)
         self._add(self._cost_of(values[:, None]), np.zeros(1, np.int64), np.arange(len(entries)), entries)
 
     def seek_objective(self, excess: Floats) -> None:
@@ -116,11 +126,11 @@ class Program:
     def solve(self) -> Vertex | Literal["infeasible", "unbounded", "failed"]:
         highs = self._highs
         status = self._run()
-        if status not in DECIDED:
-            # A warm start can be too ill-conditioned to finish from.
-            highs.clearSolver()
-            highs.setOptionValue("presolve", "on")
-            status = self._run()
+        for fallback in FALLBACKS:
+            if status not in DECIDED:
+                highs.clearSolver()  # a warm start can be too ill-conditioned to finish from
+                self._set(fallback)
+                status = self._run()
         if status == HighsModelStatus.kInfeasible:
             return "infeasible"
         if status == HighsModelStatus.kUnbounded:
@@ -141,6 +151,10 @@ class Program:
             prices=scale * np.maximum(-np.array(solution.row_dual[: self._budgets]), 0) / self._scales,
             level=-scale * highs.getObjectiveValue(),
         )
+
+    def _set(self, options: Options) -> None:
+        for option, value in options.items():
+            self._highs.setOptionValue(option, value)
 
     def _run(self) -> HighsModelStatus:
         self._highs.run()

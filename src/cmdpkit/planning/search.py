@@ -83,7 +83,7 @@ class _Mixer:
     ) -> None:
         self._search, self._goal, self._bound, self._watch = search, goal, bound, watch
         self._last_round = search.rounds - 1 + search.most_rounds
-        self._program = Program(goal, np.ones(1), goal.scale_of(columns[0].values))
+        self._program = Program(goal, goal.scale_of(columns[0].values))
         self._columns: list[Column] = []
         self._mixture = [(1.0, next(column for column in columns if not column.is_loop))]
         for column in columns:
@@ -113,7 +113,10 @@ class _Mixer:
                 (vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)
             ]
             so_far = self._answer("limit_reached", vertex.prices)
-            allowed = search.tolerance * goal.scale_of(so_far.values) if seeks_objective else EXCESS_TOLERANCE
+            if seeks_objective:
+                allowed = search.tolerance * goal.scale_of(so_far.values)
+            else:
+                allowed = EXCESS_TOLERANCE * max(1, vertex.excess.sum())
             if (trust_bound and self._bound - vertex.level <= allowed) or not (
                 seeks_objective or vertex.excess.any()
             ):
@@ -144,9 +147,5 @@ class _Mixer:
             self._columns.append(column)
             self._program.add_policy(column.values, share=0.0 if column.is_loop else 1.0)
 
-    def _answer(
-        self,
-        status: Status,
-        prices: Floats | None = None,
-    ) -> Optimum:
+    def _answer(self, status: Status, prices: Floats | None = None) -> Optimum:
         return Optimum(status, self._mixture, prices, self._bound, self._columns)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cmdpkit.arrays import Codes, Floats, Offsets
-from cmdpkit.planning.krylov import Indices
+from cmdpkit.planning.krylov import Indices, Matrix, for_kernels
 
 
 def sweep(
@@ -21,7 +21,7 @@ def sweep(
     backward: bool,
 ) -> None:
     """Update `values` and `choice` in place, a state at a time, so that an improvement travels far."""
-    matrix = successors.indptr.view(np.uint32), successors.indices.view(np.uint32), successors.data
+    matrix = for_kernels(successors)
     _sweep(first.view(np.uint64), matrix, discount, reward, margin, values, choice.view(np.uint32), backward)
 
 
@@ -34,7 +34,7 @@ def warm_up() -> None:
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sweep(
     first: NDArray[np.uint64],
-    matrix: tuple[Indices, Indices, Floats],
+    matrix: Matrix,
     discount: float,
     reward: Floats,
     margin: Floats,

@@ -108,7 +108,6 @@ def _homeward(model: Decisions, usable: Flags, ends: Flags, steps_to_end: Floats
     successors = model.successors
     entry_pair = np.repeat(np.arange(len(usable)), np.diff(successors.indptr))
     may_advance = ends.copy()
-    may_advance[entry_pair[steps_to_end[successors.indices] < steps_to_end[model.pair_state][entry_pair]]] = (
-        True
-    )
+    nearer = steps_to_end[successors.indices] < steps_to_end[model.pair_state][entry_pair]
+    may_advance[entry_pair[nearer]] = True
     return model.best_pairs(np.where(usable & may_advance, -(successors @ steps_to_end), -np.inf))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmdpkit.arrays import Flags
+from cmdpkit.arrays import Flags, Floats
 from cmdpkit.instance import Instance
+from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.policy_values import model_of
+from cmdpkit.planning.policy_values import model_of, policy_values
 from cmdpkit.planning.recurrence import lasting_pairs
 from cmdpkit.spec import Budget
 
@@ -22,8 +23,14 @@ def bans_of(instance: Instance) -> list[Budget]:
     ]
 
 
+def spends_nothing(instance: Instance, policy: Floats, bans: Sequence[Budget], tick: Tick) -> bool:
+    """A costly pair within reach adds to the error, even if it is too rare to add to the value."""
+    values = policy_values(instance, policy, tick)
+    return not any(values.value[ban.signal] or values.error[ban.signal] for ban in bans)
+
+
 def costly_pairs(instance: Instance, bans: Sequence[Budget]) -> Flags:
-    """(layers, K)"""
+    """(layers, K) The pairs that spend any of a banned signal."""
     steps = model_of(instance).steps
     return np.any([[each.mean(ban.signal) != 0 for each in steps] for ban in bans], axis=0)
 
