@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cmdpkit.algorithms import Output, default_algorithm, prepare
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
+from cmdpkit.results.summary import format_input_notes
 from cmdpkit.solver import Point
 from cmdpkit.tables.logs import read_log
 from cmdpkit.tables.policies import read_policy
@@ -21,9 +22,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Output):
     curves: list[Point]
+    input_notes: tuple[str, ...]
+    """Each thing that was inferred or repaired while the inputs were read."""
 
     def __repr__(self) -> str:
-        return str(self.result)
+        return f"{self.result}\n\n{format_input_notes(self.input_notes)}".rstrip()
 
 
 def solve(
@@ -41,13 +44,11 @@ def solve(
     The default algorithm is `evaluate` with a policy, `adaptive-dpdl` with data, and otherwise `plan`.
     `progress` is called with the share of the work that is done. Bad input raises `InputError`.
     """
-    task = prepare(
-        algorithm or default_algorithm(has_data=data is not None, has_policy=policy is not None),
-        problem if isinstance(problem, Problem) else read_problem(problem),
-        log=data if data is None or isinstance(data, Log) else read_log(data),
-        policy=policy if policy is None or isinstance(policy, Policy) else read_policy(policy),
-        options=options,
-    )
+    problem = problem if isinstance(problem, Problem) else read_problem(problem)
+    log = data if data is None or isinstance(data, Log) else read_log(data)
+    policy = policy if policy is None or isinstance(policy, Policy) else read_policy(policy)
+    algorithm = algorithm or default_algorithm(has_data=log is not None, has_policy=policy is not None)
+    task = prepare(algorithm, problem, log=log, policy=policy, options=options)
     curves: list[Point] = []
 
     def record(fraction: float, point: Point | None = None) -> None:
@@ -57,4 +58,5 @@ def solve(
             progress(fraction)
 
     output = task.run(seed, record)
-    return Solution(output.result, output.policy, output.options, curves)
+    notes = tuple(note for each in (problem, log, policy) if each is not None for note in each.notes)
+    return Solution(output.result, output.policy, output.options, curves, notes)

@@ -51,6 +51,11 @@ def test_a_log_is_learned_from_with_its_own_column_names_and_options(solve):
     assert output.splitlines()[0].endswith("with 90% confidence.")
 
 
+def test_a_repair_to_an_input_is_shown(solve, tmp_path):
+    (tmp_path / "rounded.json").write_text(json.dumps(GAMBLE | {"initial": {"here": 0.9999}}))
+    assert "renormalised" in solve("rounded.json", "--json")[2]
+
+
 def test_a_script_can_insist_on_a_certificate(solve, tmp_path):
     (tmp_path / "bold.csv").write_text("state,action,probability\nhere,bold,1\n")
     assert solve("gamble.json", "--require-certified")[0] == 0

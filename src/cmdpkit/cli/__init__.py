@@ -15,7 +15,7 @@ def main() -> None:
         app()
     except (InputError, OSError, ServiceError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
-        if flag := FLAGS.get(getattr(error, "field", None) or ""):
+        if flag := FLAGS.get(str(getattr(error, "field", "")).partition(".")[0]):
             print(f"On the command line, that is {flag}.", file=sys.stderr)
         refused_input = not isinstance(error, ServiceError) or error.status in (400, 413, 422)
         sys.exit(ExitCode.BAD_INPUT if refused_input else ExitCode.FAILED)

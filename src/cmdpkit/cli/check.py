@@ -70,12 +70,11 @@ def _policy(policy: "Policy") -> Iterator[str]:
 
 
 def _transitions(table: "Transitions") -> Iterator[str]:
-    from cmdpkit.results.summary import format_list, format_table
+    from cmdpkit.results.summary import format_table
 
     yield _labels(table)
     signals = [(name, values.min(), values.mean(), values.max()) for name, values in table.signals.items()]
     yield format_table(("Signal", "Least", "Mean", "Greatest"), signals, most=len(signals))
-    yield format_list("Not usable as signals:", (defect.message for defect in table.defects.values()))
 
 
 def _labels(table: "Transitions | Policy") -> str:

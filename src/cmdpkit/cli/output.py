@@ -1,7 +1,7 @@
 """What the commands show: progress, results, files and exit codes."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
@@ -53,10 +53,20 @@ def write_policy(policy: "Policy | None", path: Path) -> None:
         file.writelines(csv_chunks(policy.columns()))
 
 
-def finish(result: "Result", *, as_json: bool, require_certified: bool) -> None:
+def show_input_notes(notes: Iterable[str]) -> None:
+    """On standard error, so that they are seen beside JSON too."""
+    from cmdpkit.results.summary import format_input_notes
+
+    if text := format_input_notes(notes):
+        sys.stdout.flush()
+        print(f"\n{printable(text)}", file=sys.stderr)
+
+
+def finish(result: "Result", *, as_json: bool, require_certified: bool, notes: Iterable[str] = ()) -> None:
     if as_json:
         print(result.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show(str(result))
+    show_input_notes(notes)
     if require_certified and result.certificate.verdict != "certified":
         raise typer.Exit(ExitCode.NOT_CERTIFIED)

@@ -48,11 +48,15 @@ def solve(
         raise typer.BadParameter("--detach gives no result; pass the result's options to `remote result`")
     chosen, mapping = arguments.parse_options(options), arguments.parse_columns(columns)
     with _connect(url) as client:
+        stored = client.upload_problem(problem, transitions)
+        dataset = client.upload_dataset(data, columns=mapping, last_row=last_row) if data else None
+        judged = client.upload_policy(evaluate) if evaluate else None
+        output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
         job = client.submit(
             algorithm or default_algorithm(has_data=bool(data), has_policy=bool(evaluate)),
-            client.upload_problem(problem, transitions).id,
-            client.upload_dataset(data, columns=mapping, last_row=last_row).id if data else None,
-            policy_id=client.upload_policy(evaluate).id if evaluate else None,
+            stored.id,
+            dataset.id if dataset else None,
+            policy_id=judged.id if judged else None,
             options=chosen,
             seed=seed,
         )

@@ -33,4 +33,6 @@ def solve(
         )
     if policy:
         output.write_policy(solution.policy, policy)
-    output.finish(solution.result, as_json=as_json, require_certified=require_certified)
+    output.finish(
+        solution.result, as_json=as_json, require_certified=require_certified, notes=solution.input_notes
+    )

@@ -37,6 +37,10 @@ def format_list(title: str, items: Iterable[str]) -> str:
     return "\n".join([title, *lines]) if lines else ""
 
 
+def format_input_notes(notes: Iterable[str]) -> str:
+    return format_list("How the inputs were read:", notes)
+
+
 def _sections(result: "Result") -> Iterator[str]:
     yield result.certificate.reason
     yield _objective(result)

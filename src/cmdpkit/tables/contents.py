@@ -9,7 +9,6 @@ import pyarrow as pa
 from cmdpkit import limits
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.errors import InputError
-from cmdpkit.labels import preview
 from cmdpkit.tables.label_column import EMPTY, used_labels
 from cmdpkit.tables.number_column import check_filled
 from cmdpkit.tables.table import cell_error
@@ -105,8 +104,7 @@ class Contents:
             except InputError as error:
                 del self.signals[name]
                 self.defects[name] = Defect(str(error), error.row)
-        if self.defects:
-            self.notes.append(
-                f"These columns cannot serve as signals: {preview(list(self.defects))} "
-                f"({next(iter(self.defects.values())).message})."
-            )
+        self.notes += [
+            f"The column {name!r} cannot serve as a signal ({defect.message})."
+            for name, defect in self.defects.items()
+        ]

@@ -18,10 +18,7 @@ export function logSource(dataset) {
     signals: Object.keys(dataset.signals),
     labels: [...new Set([...Object.keys(dataset.first_states), ...dataset.state_labels])],
     summary: `Read ${sizes.filter(Boolean).join(", ")}.`,
-    notes: [
-      ...dataset.notes,
-      ...Object.values(dataset.unusable_columns).map((why) => `Not offered as a signal: ${why}`),
-    ],
+    notes: dataset.notes,
   };
 }
 
