@@ -27,10 +27,6 @@ DECIDED = (HighsModelStatus.kOptimal, HighsModelStatus.kInfeasible, HighsModelSt
 
 Options = dict[str, str | float]
 OPTIONS: Options = {
-    "output_flag": False,
-    # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
-    "parallel": "off",
-    "presolve": "off",
     "primal_feasibility_tolerance": TOLERANCE,
     "dual_feasibility_tolerance": TOLERANCE,
     "small_matrix_value": SMALLEST_ENTRY,
@@ -41,6 +37,16 @@ FALLBACKS: tuple[Options, ...] = (
     {"presolve": "on"},
     {"presolve": "off", "simplex_scale_strategy": 0, "primal_feasibility_tolerance": NEAR},
 )
+
+
+def new_highs() -> Highs:
+    """A quiet, serial solver that keeps its basis from one solve to the next."""
+    highs = Highs()
+    highs.silent()
+    # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
+    highs.setOptionValue("parallel", "off")
+    highs.setOptionValue("presolve", "off")
+    return highs
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +72,7 @@ class Program:
         self._costs = np.empty(0)
         self._raised: list[BaseException] = []
         self.seeks_objective = False
-        self._highs = highs = Highs()
+        self._highs = highs = new_highs()
         self._set(OPTIONS)
         self._limits = goal.limits / self._scales
         upper = np.append(np.zeros(budgets), 1) if supply is None else np.append(self._limits, supply)
