@@ -73,6 +73,7 @@ LABELS = st.text("=+-@'\",;|\t\r\n .01e#é", min_size=1, max_size=6).map(to_labe
 @example(["1e+05", "'1e+05", "'=1", "=1", "-0"], "1e+05", 1 / 3)
 @example(["state", "total"], "action", 0.1)
 @example(["-0", "0"], "1,0", 0.1)
+@example(["a,1\nb,2"], "go", 0.1)
 def test_a_download_reads_back_unchanged(tmp_path_factory, states, action, chance):
     rows = [(state, *choice) for state in states for choice in ((action, chance), ("other", 1 - chance))]
     columns = dict(zip(("state", "action", "probability"), zip(*rows, strict=True), strict=True))

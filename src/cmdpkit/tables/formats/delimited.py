@@ -138,11 +138,16 @@ def _ends_at_header(path: Path, header: Header) -> bool:
 
 def _check_split(batch: Batch, header: Header) -> None:
     """Refuse the two ways in which rows can be split wrongly and still have the right number of cells."""
+    # A downloaded policy must read back whatever its labels. One that lost rows fails to cover its states.
+    is_policy = list(header.names) in (
+        ["state", "action", "probability"],
+        ["step", "state", "action", "probability"],
+    )
     for at, column in enumerate(batch.columns):
         texts, codes = distinct_cells(column)
         if at >= len(header.names):
             wrong, problem = ~is_blank(texts), "has more cells than the header"
-        elif any_holds(texts, "\r\n"):
+        elif not is_policy and any_holds(texts, "\r\n"):
             wrong = _holds_rows(texts, header.delimiter, len(batch.columns))
             problem = "opens a quote that runs on over the rows below it. Close or remove the quote"
         else:
