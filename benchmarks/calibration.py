@@ -75,7 +75,7 @@ def noisy_episodes(rows: int, seed: int) -> Trial:
         sample_log(problem, episodes=rows // 16, max_steps=30, seed=seed),
         np.random.default_rng([seed, 1]),
     )
-    noisy = {name: (rng.random(len(log)) < mean) * 1.0 for name, mean in log.signals.items()}
+    noisy = {name: (rng.random(len(log)) < mean).astype(np.float64) for name, mean in log.signals.items()}
     return Trial(problem, replace(log, signals=noisy), ("initial",))
 
 

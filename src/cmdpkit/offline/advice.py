@@ -33,13 +33,13 @@ def advise(tally: Tally, failed: Judgement, policy: Floats) -> Advice:
     """`failed` is about the candidate with the best chance, and `policy` is the one that is returned."""
     evidence = failed.evidence
     estimate = replace(evidence, counts=tally.whole).estimate(policy)
-    growth = None
+    growth, learned = None, evidence.counts is not tally.whole
     if failed.verdict == "not_certified":
         # A larger log need certify only one of them, and either may by chance sit right at a budget.
-        policies = [policy] if policy is failed.estimate.policy else [policy, failed.estimate.policy]
+        policies = [policy, failed.estimate.policy] if learned else [policy]
         growths = [_growth_needed(evidence, each) for each in policies]
         growth = min(filter(None, growths), default=None)
-    room = 1 if evidence.counts is tally.whole else ROOM_TO_LEARN
+    room = ROOM_TO_LEARN if learned else 1
     return Advice(
         estimated_certifiable_budgets=_certifiable_budgets(failed),
         estimated_rows_needed=None if growth is None else ceil(room * growth * len(tally.log)),

@@ -80,9 +80,19 @@ class Counts:
         return self.averaging @ self.signals
 
     @cached_property
+    def state_rows(self) -> Floats:
+        """(S,)"""
+        return self.grouping @ self.rows
+
+    @cached_property
+    def entered(self) -> Flags:
+        """(S,) The states in which some row's episode goes on."""
+        return np.bincount(self.next_state, minlength=self.states + 1)[:-1] > 0
+
+    @cached_property
     def logged_policy(self) -> Floats:
         """(K,) Each pair's share of its state's rows, and equal shares in a state with none."""
-        weight = np.where((self.grouping @ self.rows)[self.pair_state] > 0, self.rows, 1)
+        weight = np.where(self.state_rows[self.pair_state] > 0, self.rows, 1)
         return weight / (self.grouping @ weight)[self.pair_state]
 
     @cached_property

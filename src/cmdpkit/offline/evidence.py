@@ -47,8 +47,7 @@ class Evidence:
     def known(self) -> Flags:
         """(S,) The states in which the log shows an episode going on, or in which one can start."""
         whole = self.whole
-        arrivals = np.bincount(whole.next_state, minlength=whole.states + 1)[:-1]
-        return whole.grouping @ whole.rows + arrivals + whole.initial > 0
+        return whole.entered | (whole.state_rows + whole.initial > 0)
 
     @cached_property
     def may_hide_states(self) -> bool:

@@ -69,8 +69,7 @@ def _notes(tally: Tally) -> list[str]:
             f"{forbidden[tally.outcome_of_row].sum():,} of the log's {len(tally.log):,} rows take an action "
             "that is not allowed. They count only towards the logged behaviour."
         )
-    entered = np.bincount(whole.next_state, minlength=whole.states + 1)[:-1] > 0
-    if len(unknown := np.flatnonzero(entered & (whole.grouping @ whole.rows == 0))):
+    if len(unknown := np.flatnonzero(whole.entered & (whole.state_rows == 0))):
         notes.append(
             "The log enters these states but shows no allowed action in them: "
             f"{preview([space.states[state] for state in unknown])}. What follows is unknown, and a bound "
