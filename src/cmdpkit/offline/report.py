@@ -14,8 +14,8 @@ from cmdpkit.results.result import Outcome, Result
 from cmdpkit.space import NO_PAIR
 
 FALLBACK_REASON = (
-    " A cautious policy, learned from all the rows, is returned instead. No rows are left to bound it, and "
-    "it may break a budget."
+    " The returned policy is not one that was tested: it is a cautious one, learned from all the rows, with "
+    "estimates of its own. No rows are left to bound it, and it may break a budget."
 )
 FALLBACK_NOTE = (
     "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "

@@ -5,6 +5,7 @@ import numpy as np
 
 from cmdpkit.offline.counts_engine.saddle import Saddle, SaddlePoint
 from cmdpkit.offline.deviation import Watch
+from cmdpkit.planning.program import new_highs
 
 PIVOTS_PER_REPORT = 250
 # A cold solve takes about ten pivots for each row.
@@ -15,11 +16,7 @@ class Simplex:
     """A bound on y is the price of a slack column, one on each side of its row."""
 
     def __init__(self) -> None:
-        self._highs = highspy.Highs()
-        self._highs.setOptionValue("output_flag", False)
-        self._highs.setOptionValue("presolve", "off")
-        # `threads` is left alone: HiGHS has one pool for the process, and refuses a size that differs.
-        self._highs.setOptionValue("parallel", "off")
+        self._highs = new_highs()
         self._highs.setOptionValue("simplex_iteration_limit", PIVOTS_PER_REPORT)
         self._last: Saddle | None = None
 
