@@ -60,7 +60,14 @@ CASES = (
         "adaptive-dpdl, finite_sample", "adaptive-dpdl", random(), (25, 400), 4000, {"basis": "finite_sample"}
     ),
     Case("uopt-rpgpd", "uopt-rpgpd", random(HORIZON), (25, 400)),
-    Case("opt-primal-dual", "opt-primal-dual", random(HORIZON), (25, 400)),
+    Case(
+        "opt-primal-dual, 10⁴ episodes",
+        "opt-primal-dual",
+        random(HORIZON),
+        (25, 400),
+        0,
+        {"episodes": 10_000},
+    ),
 )
 
 

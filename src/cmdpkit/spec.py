@@ -91,6 +91,9 @@ class Budget:
     sign: int
     limit: float
 
+    def __str__(self) -> str:
+        return f"at {'most' if self.sign > 0 else 'least'} {self.limit:.9g}"
+
     def as_fields(self) -> dict[str, Any]:
         """The budget in the words of a constraint."""
         return {"signal": self.signal, "at_most" if self.sign > 0 else "at_least": self.limit}

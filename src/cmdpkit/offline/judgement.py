@@ -144,7 +144,7 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
 
 
 def _name(budget: Budget) -> str:
-    return f"the budget of at {'most' if budget.sign > 0 else 'least'} {budget.limit:g} on {budget.signal}"
+    return f"the budget of {budget} on {budget.signal}"
 
 
 def _assumptions(evidence: Evidence) -> list[str]:

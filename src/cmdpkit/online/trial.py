@@ -153,7 +153,7 @@ class Trial(Record):
 
     def _explain(self, budget: Budget, verdict: Verdict) -> str:
         signal, tally = budget.signal, self.tallies[budget.signal]
-        limit = f"its budget of at {'most' if budget.sign > 0 else 'least'} {budget.limit:g}"
+        limit = f"its budget of {budget}"
         if tally.declared is None:
             return (
                 f"Nothing can be certified without the range of {signal}: freeze again with episode_ranges."

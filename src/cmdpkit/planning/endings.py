@@ -1,6 +1,7 @@
 """The results of a plan that has no policy to return."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS
 from cmdpkit.planning.planner import Plan
@@ -27,7 +28,7 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
     values = dict(zip(spec.signals, sums.tolist(), strict=True))
     missed = (found.goal.excess(found.optimum.values) > NEGLIGIBLE_EXCESS / 10).tolist()
     moves = [
-        f"{each.signal} at {'most' if each.sign > 0 else 'least'} {values[each.signal]:.9g}"
+        f"{each.signal} {replace(each, limit=values[each.signal])}"
         for each, moved in zip(spec.budgets, missed, strict=True)
         if moved
     ]

@@ -107,7 +107,7 @@ def _report(budget: Budget, values: PolicyValues) -> ConstraintReport:
 
 def _explain(budget: Budget, values: PolicyValues, verdict: Verdict) -> str:
     value, error = values.value[budget.signal], values.error[budget.signal]
-    limit = f"its budget of at {'most' if budget.sign > 0 else 'least'} {budget.limit:.9g}"
+    limit = f"its budget of {budget}"
     if math.isnan(value):
         return f"On the model, {budget.signal} has no definite value to set against {limit}."
     if math.isinf(value):

@@ -64,6 +64,12 @@ class Search:
             columns.append(self.price(0 * goal.objective, np.inf).column)
         return _Mixer(self, goal, columns, first.bound, watch).run()
 
+    def optimise_near(self, goal: Goal, seeds: Sequence[Column]) -> Optimum:
+        """For seeds that are nearly best. Pricing without the budgets first would lead the pricer away."""
+        if self.method == "linear_program" or not len(goal.limits):
+            return self.optimise(goal, seeds)
+        return _Mixer(self, goal, list(seeds), np.inf, None).run()
+
     def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Offer:
         self.rounds += 1
         self.tick()

@@ -6,14 +6,16 @@ between two known points either finds a corner above the chord or shows that the
 """
 
 import heapq
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.pricer import Column
 from cmdpkit.planning.search import Search
 
 
@@ -25,6 +27,8 @@ class Tangent:
     reward: float
     slope: float
     """Of a line through the point that the frontier never rises above."""
+    columns: Sequence[Column] = field(compare=False)
+    """The policies that mix to it. The search for a point nearby starts from them."""
 
 
 class NoFrontierError(Exception):
@@ -70,7 +74,7 @@ class Tracer:
             if len(points) >= most:
                 return _corners(sorted(points), negligible), -chords[0][0]
             _, left, right = heapq.heappop(chords)
-            point = self._at_slope(_slope(left, right))
+            point = self._between(left, right)
             if left.cost < point.cost < right.cost and _height(left, point, right) > negligible:
                 points.add(point)
                 heapq.heappush(chords, (-_room(left, point), left, point))
@@ -81,14 +85,19 @@ class Tracer:
     def _at_limit(self, limit: float) -> Tangent:
         optimum = self._keep(self._optimise(self._others.with_row(self._row, limit)))
         assert optimum.prices is not None
-        return Tangent(limit, float(self._others.objective @ optimum.values), optimum.prices[-1])
+        return Tangent(
+            limit, float(self._others.objective @ optimum.values), optimum.prices[-1], optimum.columns
+        )
 
-    def _at_slope(self, slope: float) -> Tangent:
-        others = self._others
-        values = _solved(
-            self._optimise(replace(others, objective=others.objective - slope * self._row))
-        ).values
-        return Tangent(float(self._row @ values), float(others.objective @ values), slope)
+    def _between(self, left: Tangent, right: Tangent) -> Tangent:
+        """The point that stands highest above the chord."""
+        others, slope = self._others, _slope(left, right)
+        tilted = replace(others, objective=others.objective - slope * self._row)
+        optimum = _solved(self._search.optimise_near(tilted, [*left.columns, *right.columns]))
+        # A column's flows are as large as the model, and no corner needs them.
+        columns = [replace(column, flows=partial(np.empty, 0)) for column in optimum.columns]
+        values = optimum.values
+        return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
 
     def _optimise(self, goal: Goal) -> Optimum:
         return self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
