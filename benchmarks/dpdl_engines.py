@@ -6,13 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measure import in_fresh_process, print_table, timed
-from cmdpkit.algorithms import prepare
-from cmdpkit.examples.random_cmdp import random_cmdp
+from benchmarks.measure import print_table, timed
 from cmdpkit.offline.counts_engine.engine import CountsEngine
 from cmdpkit.offline.sample_engine.engine import SampleEngine
-from cmdpkit.problem import Problem
-from cmdpkit.sampling import sample_log
 from tests.engines.problems import draw_log, linear_programme, random_problem
 
 PSI = 16
@@ -56,24 +52,9 @@ def step_rows() -> Iterator[Row]:
             }
 
 
-def large_job(discount: float) -> Row:
-    criterion = {"type": "discounted", "gamma": discount}
-    problem = random_cmdp(20_000, 4, constraints=2, criterion=criterion, seed=SEED)
-    spec = problem.spec.model_copy(update={"initial": dict.fromkeys(problem.space().states, 1 / 20_000)})
-    log = sample_log(problem, rows=10**7)
-    seconds, output = timed(lambda: prepare("adaptive-dpdl", Problem(spec), log=log).run())
-    return {"γ": discount, "Seconds": seconds, "Verdict": output.result.certificate.verdict}
-
-
-def large_rows() -> Iterator[Row]:
-    row, peak = in_fresh_process(large_job, 0.95)
-    yield row | {"Peak memory (MB)": peak}
-
-
 def main() -> None:
     print_table(f"Counts engine: one solve at ψ = {PSI}, 4 actions, 2 constraints", counts_rows())
     print_table("Sample engine: 10⁷ steps with 2 constraints and 100 curve points", step_rows())
-    print_table("A whole `adaptive-dpdl` job: 10⁷ rows on 20,000 states", large_rows())
 
 
 if __name__ == "__main__":

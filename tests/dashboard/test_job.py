@@ -163,4 +163,4 @@ def test_rounding_never_moves_a_number_across_its_limit(visitor):
         "percent(1e-9)": "<0.01%",
         "loosely({signal: 'x', at_least: 0.12349, at_most: 1.87601})": "x at least 0.1234 and at most 1.877",
     }.items():
-        assert visitor.evaluate(f"import('/static/shared/format.js').then(all => all.{call})") == text
+        assert visitor.evaluate(f"import('/static/common/format.js').then(all => all.{call})") == text

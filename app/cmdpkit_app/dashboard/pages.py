@@ -62,7 +62,7 @@ def _page(templates: Jinja2Templates, page: str) -> Callable[[Request], Awaitabl
     static = FOLDER / "static"
     # Named up front, the modules arrive together and not one level of imports at a time.
     modules = [
-        f"{folder}/{file.name}" for folder in (page, "shared") for file in (static / folder).glob("*.js")
+        f"{folder}/{file.name}" for folder in (page, "common") for file in (static / folder).glob("*.js")
     ]
 
     async def show(request: Request) -> Response:

@@ -1,8 +1,8 @@
 // Every page starts here: sign in if need be, then hand over to the page's own module.
 
-import { ApiError } from "./shared/api.js";
-import { byId } from "./shared/dom.js";
-import { askForKey, signIn } from "./shared/session.js";
+import { ApiError } from "./common/api.js";
+import { byId } from "./common/dom.js";
+import { askForKey, signIn } from "./common/session.js";
 
 window.addEventListener("unhandledrejection", (event) => {
   const error = event.reason;

@@ -1,12 +1,12 @@
 // Several jobs side by side, named by `?jobs=ID,ID`.
 
-import { get } from "../shared/api.js";
-import { draw } from "../shared/charts.js";
-import { CurveFeed } from "../shared/curve-feed.js";
-import { byId, el, fill } from "../shared/dom.js";
-import { offer } from "../shared/forms.js";
-import { isFinished, shortId } from "../shared/jobs.js";
-import { poll } from "../shared/polling.js";
+import { get } from "../common/api.js";
+import { draw } from "../common/charts.js";
+import { CurveFeed } from "../common/curve-feed.js";
+import { byId, el, fill } from "../common/dom.js";
+import { offer } from "../common/forms.js";
+import { isFinished, shortId } from "../common/jobs.js";
+import { poll } from "../common/polling.js";
 import { summary } from "./summary.js";
 import { drawTradeOff } from "./trade-off.js";
 

@@ -1,7 +1,7 @@
 // A table with a column for each job: its verdict, its numbers, and the options that set it apart.
 
-import { seriesColour } from "../shared/charts.js";
-import { el, table } from "../shared/dom.js";
+import { seriesColour } from "../common/charts.js";
+import { el, table } from "../common/dom.js";
 import {
   against,
   constraint,
@@ -11,8 +11,8 @@ import {
   number,
   optionValue,
   percent,
-} from "../shared/format.js";
-import { badge, finding, jobLink, jobName, sideOf, STATES, VERDICTS } from "../shared/jobs.js";
+} from "../common/format.js";
+import { badge, finding, jobLink, jobName, sideOf, STATES, VERDICTS } from "../common/jobs.js";
 
 const reportsOf = (job) => (job.policy_rows == null ? [] : job.result.certificate.constraints);
 const settingsOf = (job) => ({ ...job.options, constraints: null, seed: job.seed });

@@ -1,7 +1,7 @@
 // Each job's objective against one budgeted signal, with a whisker out to its bound.
 
-import { budgetLine, draw, roomAround, seriesColour } from "../shared/charts.js";
-import { finding, sideOf } from "../shared/jobs.js";
+import { budgetLine, draw, roomAround, seriesColour } from "../common/charts.js";
+import { finding, sideOf } from "../common/jobs.js";
 
 const SYMBOLS = { certified: "circle", not_certified: "circle-open", violated: "x" };
 

@@ -1,9 +1,9 @@
 // What to do next, and where the data is thin.
 
-import { bullets, card, el, table } from "../shared/dom.js";
-import { count, loosely, number, percent } from "../shared/format.js";
-import { actionButton } from "../shared/forms.js";
-import { runJob } from "../shared/jobs.js";
+import { bullets, card, el, table } from "../common/dom.js";
+import { count, loosely, number, percent } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { runJob } from "../common/jobs.js";
 
 const step = (title, text) => [el("strong", title), " ", text];
 

@@ -1,7 +1,7 @@
 // The policy beside what the log's authors do today.
 
-import { card, el, table } from "../shared/dom.js";
-import { interval, MISSING, number, signed } from "../shared/format.js";
+import { card, el, table } from "../common/dom.js";
+import { interval, MISSING, number, signed } from "../common/format.js";
 
 function change({ logged, policy, difference_interval }) {
   if (logged == null || policy == null) return MISSING;

@@ -1,10 +1,10 @@
 // Each constraint's value and bound, drawn against its budget. Plain elements, so that they appear at once.
 
-import { roomAround } from "../shared/charts.js";
-import { card, el, firstFew } from "../shared/dom.js";
-import { against, constraint, exact, number } from "../shared/format.js";
-import { actionButton } from "../shared/forms.js";
-import { badge, runJob, sideOf, VERDICTS } from "../shared/jobs.js";
+import { roomAround } from "../common/charts.js";
+import { card, el, firstFew } from "../common/dom.js";
+import { against, constraint, exact, number } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { badge, runJob, sideOf, VERDICTS } from "../common/jobs.js";
 
 const SHOWN_AT_FIRST = 5;
 const WORST_FIRST = ["violated", "not_certified", "certified"];

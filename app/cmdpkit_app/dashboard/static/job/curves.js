@@ -1,10 +1,10 @@
 // A job's learning curves: one small chart for each kind of number, and one for each budget.
 
-import { budgetLine, chartArea, draw, roomAround } from "../shared/charts.js";
-import { CurveFeed } from "../shared/curve-feed.js";
-import { byId, el, fill, firstFew } from "../shared/dom.js";
-import { count, number, words } from "../shared/format.js";
-import { budgetsOf } from "../shared/jobs.js";
+import { budgetLine, chartArea, draw, roomAround } from "../common/charts.js";
+import { CurveFeed } from "../common/curve-feed.js";
+import { byId, el, fill, firstFew } from "../common/dom.js";
+import { count, number, words } from "../common/format.js";
+import { budgetsOf } from "../common/jobs.js";
 
 const SHOWN_AT_FIRST = 8;
 const MOST_LINES = 8;

@@ -1,7 +1,7 @@
 // The few numbers that a decision turns on, each with what kind of number it is.
 
-import { el } from "../shared/dom.js";
-import { count, interval, number, percent, signed } from "../shared/format.js";
+import { el } from "../common/dom.js";
+import { count, interval, number, percent, signed } from "../common/format.js";
 
 const BASES = {
   large_sample: "Large-sample bound on the log",

@@ -1,8 +1,8 @@
 // What a result rests on, how it was made, and its files.
 
-import { bullets, card, el, facts, icon } from "../shared/dom.js";
-import { constraint, count, exact, optionValue } from "../shared/format.js";
-import { budgetsOf } from "../shared/jobs.js";
+import { bullets, card, el, facts, icon } from "../common/dom.js";
+import { constraint, count, exact, optionValue } from "../common/format.js";
+import { budgetsOf } from "../common/jobs.js";
 
 const CRITERIA = {
   discounted: ({ gamma }) => `Sum, discounted by ${exact(gamma)} a step`,

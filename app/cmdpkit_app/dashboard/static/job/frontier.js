@@ -1,10 +1,10 @@
 // The best objective as one budget varies. Choosing a point plans for that budget.
 
-import { budgetLine, chartArea, colour, draw } from "../shared/charts.js";
-import { card, el, table } from "../shared/dom.js";
-import { number } from "../shared/format.js";
-import { actionButton, numberIn, numberInput, onSubmit, whileBusy } from "../shared/forms.js";
-import { budgetsOf, runJob } from "../shared/jobs.js";
+import { budgetLine, chartArea, colour, draw } from "../common/charts.js";
+import { card, el, table } from "../common/dom.js";
+import { number } from "../common/format.js";
+import { actionButton, numberIn, numberInput, onSubmit, whileBusy } from "../common/forms.js";
+import { budgetsOf, runJob } from "../common/jobs.js";
 
 /** The constraints with one side of one signal set to `budget`, and all else as it was. */
 function withBudget(constraints, { signal, side }, budget) {

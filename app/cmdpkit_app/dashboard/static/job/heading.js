@@ -1,10 +1,10 @@
 // The top of a job's page: its name, what can be done to it, and the verdict.
 
-import { remove } from "../shared/api.js";
-import { byId, el, fill, icon } from "../shared/dom.js";
-import { duration, when } from "../shared/format.js";
-import { actionButton } from "../shared/forms.js";
-import { cancelJob, finding, isFinished, jobName, shortId, STATES } from "../shared/jobs.js";
+import { remove } from "../common/api.js";
+import { byId, el, fill, icon } from "../common/dom.js";
+import { duration, when } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { cancelJob, finding, isFinished, jobName, shortId, STATES } from "../common/jobs.js";
 
 const WITHOUT_RESULT = {
   queued: "The job is waiting for a free worker.",

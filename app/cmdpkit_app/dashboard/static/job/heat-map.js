@@ -1,7 +1,7 @@
 // A page of the policy, with states across and actions down.
 
-import { asText, colour, draw, shortText } from "../shared/charts.js";
-import { percent } from "../shared/format.js";
+import { asText, colour, draw, shortText } from "../common/charts.js";
+import { percent } from "../common/format.js";
 
 const MOST_TICKS = { state: 12, action: 25 };
 

@@ -1,9 +1,9 @@
 // A job's page: the verdict first, then the evidence for it, then the fine print.
 
-import { find, get } from "../shared/api.js";
-import { byId, el, fill } from "../shared/dom.js";
-import { isFinished } from "../shared/jobs.js";
-import { poll } from "../shared/polling.js";
+import { find, get } from "../common/api.js";
+import { byId, el, fill } from "../common/dom.js";
+import { isFinished } from "../common/jobs.js";
+import { poll } from "../common/polling.js";
 import { adviceCard, nearestBudgetsCard, thinDataCard } from "./advice.js";
 import { behaviourCard } from "./behaviour.js";
 import { budgetsCard } from "./budgets.js";

@@ -1,11 +1,11 @@
 // The policy, a page at a time, as a table and a heat map. The service does the searching.
 
-import { get } from "../shared/api.js";
-import { chartArea } from "../shared/charts.js";
-import { card, el, fill, table } from "../shared/dom.js";
-import { count, number, percent } from "../shared/format.js";
-import { badge, VERDICTS } from "../shared/jobs.js";
-import { Pager } from "../shared/pager.js";
+import { get } from "../common/api.js";
+import { chartArea } from "../common/charts.js";
+import { card, el, fill, table } from "../common/dom.js";
+import { count, number, percent } from "../common/format.js";
+import { badge, VERDICTS } from "../common/jobs.js";
+import { Pager } from "../common/pager.js";
 import { drawHeatMap } from "./heat-map.js";
 
 const PAGE_ROWS = 200;

@@ -1,7 +1,7 @@
 // The rounds of DPDL, and what the paper's VERIFY made of each.
 
-import { card, table } from "../shared/dom.js";
-import { number } from "../shared/format.js";
+import { card, table } from "../common/dom.js";
+import { number } from "../common/format.js";
 
 const ABOUT =
   "VERIFY is the DPDL paper's own test of each round. It needs far more data than the verdict does, " +

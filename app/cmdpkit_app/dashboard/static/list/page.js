@@ -1,10 +1,10 @@
 // The list of jobs. Its filters live in the address, so that a view can be shared.
 
-import { address, get } from "../shared/api.js";
-import { byId } from "../shared/dom.js";
-import { isFinished } from "../shared/jobs.js";
-import { Pager } from "../shared/pager.js";
-import { poll } from "../shared/polling.js";
+import { address, get } from "../common/api.js";
+import { byId } from "../common/dom.js";
+import { isFinished } from "../common/jobs.js";
+import { Pager } from "../common/pager.js";
+import { poll } from "../common/polling.js";
 import { showRows } from "./rows.js";
 
 const PAGE_SIZE = 25;

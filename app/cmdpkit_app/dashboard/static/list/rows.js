@@ -1,9 +1,9 @@
 // The table's rows. They are changed in place, so that polling takes no one's focus or selection.
 
-import { el, fill } from "../shared/dom.js";
-import { duration, MISSING, number, when } from "../shared/format.js";
-import { actionButton } from "../shared/forms.js";
-import { badge, cancelJob, finding, isFinished, jobLink, jobName, shortId, STATES } from "../shared/jobs.js";
+import { el, fill } from "../common/dom.js";
+import { duration, MISSING, number, when } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { badge, cancelJob, finding, isFinished, jobLink, jobName, shortId, STATES } from "../common/jobs.js";
 
 let rows = new Map();
 

@@ -1,9 +1,9 @@
 // The choice of algorithm, and a form for its options that is drawn from the API's own schema.
 
-import { get } from "../shared/api.js";
-import { byId, el, fill } from "../shared/dom.js";
-import { optionValue } from "../shared/format.js";
-import { field, FieldError, isBlank, numberIn, offer } from "../shared/forms.js";
+import { get } from "../common/api.js";
+import { byId, el, fill } from "../common/dom.js";
+import { optionValue } from "../common/format.js";
+import { field, FieldError, isBlank, numberIn, offer } from "../common/forms.js";
 
 const EVALUATE = ["evaluate", "Judge a policy that I have"];
 const FOR_A_LOG = [

@@ -1,9 +1,9 @@
 // The built-in examples, each one click from a running job.
 
-import { get, post } from "../shared/api.js";
-import { byId, el, fill } from "../shared/dom.js";
-import { actionButton } from "../shared/forms.js";
-import { runJob } from "../shared/jobs.js";
+import { get, post } from "../common/api.js";
+import { byId, el, fill } from "../common/dom.js";
+import { actionButton } from "../common/forms.js";
+import { runJob } from "../common/jobs.js";
 
 function example({ name, title, description, algorithm }) {
   const run = async () => runJob(await post(`/v1/examples/${name}`));

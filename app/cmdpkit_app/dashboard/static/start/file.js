@@ -1,6 +1,6 @@
 // Step 1: take a file, and show its first rows as they were read.
 
-import { bullets, byId, el, fill, table } from "../shared/dom.js";
+import { bullets, byId, el, fill, table } from "../common/dom.js";
 
 const SHOWN_ROWS = 5;
 

@@ -1,6 +1,6 @@
 // A part of the form that is a list, to which lines can be added.
 
-import { byId, el, fill } from "../shared/dom.js";
+import { byId, el, fill } from "../common/dom.js";
 
 export class Lines {
   #lines = [];

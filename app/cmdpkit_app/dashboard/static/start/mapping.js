@@ -1,7 +1,7 @@
 // Step 2: which of the file's columns is which.
 
-import { byId, el, fill } from "../shared/dom.js";
-import { clearErrors, field, FieldError, offer } from "../shared/forms.js";
+import { byId, el, fill } from "../common/dom.js";
+import { clearErrors, field, FieldError, offer } from "../common/forms.js";
 
 const ROLES = {
   state: {

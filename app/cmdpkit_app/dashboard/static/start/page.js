@@ -1,9 +1,9 @@
 // From a file to a running job, with no code: the file, its columns, then the question.
 
-import { get, remove, upload } from "../shared/api.js";
-import { byId, fill } from "../shared/dom.js";
-import { clearErrors, FieldError, onSubmit, showError } from "../shared/forms.js";
-import { runJob } from "../shared/jobs.js";
+import { get, remove, upload } from "../common/api.js";
+import { byId, fill } from "../common/dom.js";
+import { clearErrors, FieldError, onSubmit, showError } from "../common/forms.js";
+import { runJob } from "../common/jobs.js";
 import { readAlgorithm, showAlgorithms } from "./algorithm.js";
 import { showExamples } from "./examples.js";
 import { kindOf, onFiles, showSample } from "./file.js";

@@ -1,8 +1,8 @@
 // Step 3: the objective, the budgets and the rest of the problem's spec.
 
-import { bullets, byId, el, fill } from "../shared/dom.js";
-import { count, number } from "../shared/format.js";
-import { clearErrors, FieldError, numberIn, numberInput, offer } from "../shared/forms.js";
+import { bullets, byId, el, fill } from "../common/dom.js";
+import { count, number } from "../common/format.js";
+import { clearErrors, FieldError, numberIn, numberInput, offer } from "../common/forms.js";
 import { Lines } from "./lines.js";
 import { readRanges, setRanges, showRanges } from "./ranges.js";
 

@@ -1,8 +1,8 @@
 // The range of each signal in use. It is the user's promise, so what the log shows is only ever a hint.
 
-import { byId, el, fill } from "../shared/dom.js";
-import { exact } from "../shared/format.js";
-import { isBlank, numberIn, numberInput } from "../shared/forms.js";
+import { byId, el, fill } from "../common/dom.js";
+import { exact } from "../common/format.js";
+import { isBlank, numberIn, numberInput } from "../common/forms.js";
 
 let lines = new Map();
 let shown = [];

@@ -1,6 +1,6 @@
 // What a question can be asked of: an uploaded log, or a model that is sent along with the spec.
 
-import { count } from "../shared/format.js";
+import { count } from "../common/format.js";
 
 const stem = (fileName) => fileName?.replace(/(\.[a-z]{2,7}){1,2}$/i, "");
 
