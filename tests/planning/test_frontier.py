@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from cmdpkit.errors import InputError
+from cmdpkit.examples.grid import grid
 from cmdpkit.examples.random_cmdp import random_cmdp
 from tests.planning.models import CRITERIA, END, at_most, respecified, run, written
 from tests.planning.oracle import solve_lp
@@ -101,3 +102,20 @@ def test_a_frontier_that_rises_without_end_stops_where_it_is_asked_to():
 def test_a_frontier_that_cannot_work_is_refused(constraints, options, message):
     with pytest.raises(InputError, match=message):
         run(written(MENU, constraints=constraints), "frontier", **options)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: random_cmdp(1000, 4, constraints=2, seed=140),
+        lambda: random_cmdp(
+            60, 4, constraints=2, criterion={"type": "finite_horizon", "horizon": 8}, seed=168
+        ),
+        lambda: grid(15, seed=222),
+        lambda: grid(15, seed=228),
+    ],
+)
+def test_rounding_at_the_tightest_budget_does_not_lose_the_frontier(build):
+    found = corners(build(), max_corners=6)
+    assert len(found) == 6
+    assert (np.diff(found, axis=0) > 0).all()

@@ -103,8 +103,12 @@ class _Mixer:
             return self._answer("infeasible" if converged else "limit_reached")
         self._program.seek_objective(nearest.excess + NUDGE)
         loosened, _ = self._converge()
-        self._program.seek_objective(nearest.excess)
-        vertex, converged = self._converge(trust_bound=True)
+        # Budgets that can only just be met may seem to the LP, by rounding, to be just out of reach.
+        for room in (0, NUDGE / 10, NUDGE):
+            self._program.seek_objective(nearest.excess + room)
+            vertex, converged = self._converge(trust_bound=True)
+            if vertex not in ("infeasible", "failed"):
+                break
         if vertex == "unbounded":
             return self._answer("unbounded")
         prices = next((each.prices for each in (loosened, vertex) if isinstance(each, Vertex)), None)

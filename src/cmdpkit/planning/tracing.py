@@ -67,8 +67,7 @@ class Tracer:
         self, left: Tangent, right: Tangent, most: int, advance: Callable[[float], None]
     ) -> tuple[list[Tangent], float]:
         """The corners from left to right, and how far the frontier may rise above their chords."""
-        size = max(self._others.scale_of(each.values) for each in self._seeds)
-        negligible = self._search.tolerance * size
+        negligible = self._negligible()
         points, chords = {left, right}, [(-_room(left, right), left, right)]
         while chords and -chords[0][0] > negligible:
             if len(points) >= most:
@@ -83,7 +82,13 @@ class Tracer:
         return _corners(sorted(points), negligible), 0.0
 
     def _at_limit(self, limit: float) -> Tangent:
-        optimum = self._keep(self._optimise(self._others.with_row(self._row, limit)))
+        goal = self._others.with_row(self._row, limit)
+        optimum = self._optimise(goal)
+        # Where the objective all but vanishes, rounding may stop a search that is close enough here.
+        gap = optimum.bound - goal.objective @ optimum.values
+        if optimum.prices is not None and self._seeds and gap <= self._negligible():
+            optimum = replace(optimum, status="optimal")
+        self._keep(optimum)
         assert optimum.prices is not None
         return Tangent(
             limit, float(self._others.objective @ optimum.values), optimum.prices[-1], optimum.columns
@@ -98,6 +103,9 @@ class Tracer:
         columns = [replace(column, flows=partial(np.empty, 0)) for column in optimum.columns]
         values = optimum.values
         return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
+
+    def _negligible(self) -> float:
+        return self._search.tolerance * max(self._others.scale_of(each.values) for each in self._seeds)
 
     def _optimise(self, goal: Goal) -> Optimum:
         return self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
