@@ -18,6 +18,9 @@ from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.pricer import Column
 from cmdpkit.planning.search import Search
 
+# A frontier's end can be so steep that rounding stops the search. It is then put this share further in.
+STEPS_INSIDE = (0, 1e-8, 1e-6, 1e-4)
+
 
 @dataclass(frozen=True, order=True)
 class Tangent:
@@ -61,13 +64,15 @@ class Tracer:
         elif np.isinf(loosest):
             loosest = max(own, tightest) + reach
             self.notes.append("The objective improves without end. Set lowest and highest to see more.")
-        return self._at_limit(tightest), self._at_limit(max(tightest, loosest))
+        loosest = max(tightest, loosest)
+        return self._at_end(tightest, loosest), self._at_end(loosest, tightest)
 
     def trace(
         self, left: Tangent, right: Tangent, most: int, advance: Callable[[float], None]
     ) -> tuple[list[Tangent], float]:
         """The corners from left to right, and how far the frontier may rise above their chords."""
-        negligible = self._negligible()
+        size = max(self._others.scale_of(each.values) for each in self._seeds)
+        negligible = self._search.tolerance * size
         points, chords = {left, right}, [(-_room(left, right), left, right)]
         while chords and -chords[0][0] > negligible:
             if len(points) >= most:
@@ -81,13 +86,12 @@ class Tracer:
                 advance(len(points) / most)
         return _corners(sorted(points), negligible), 0.0
 
-    def _at_limit(self, limit: float) -> Tangent:
-        goal = self._others.with_row(self._row, limit)
-        optimum = self._optimise(goal)
-        # Where the objective all but vanishes, rounding may stop a search that is close enough here.
-        gap = optimum.bound - goal.objective @ optimum.values
-        if optimum.prices is not None and self._seeds and gap <= self._negligible():
-            optimum = replace(optimum, status="optimal")
+    def _at_end(self, end: float, other_end: float) -> Tangent:
+        for share in STEPS_INSIDE:
+            limit = end + share * (other_end - end)
+            optimum = self._optimise(self._others.with_row(self._row, limit))
+            if optimum.status != "limit_reached":
+                break
         self._keep(optimum)
         assert optimum.prices is not None
         return Tangent(
@@ -103,9 +107,6 @@ class Tracer:
         columns = [replace(column, flows=partial(np.empty, 0)) for column in optimum.columns]
         values = optimum.values
         return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
-
-    def _negligible(self) -> float:
-        return self._search.tolerance * max(self._others.scale_of(each.values) for each in self._seeds)
 
     def _optimise(self, goal: Goal) -> Optimum:
         return self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
