@@ -6,6 +6,7 @@ import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.errors import InputError
+from cmdpkit.misspellings import refuse_misspellings
 from cmdpkit.model import Model
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
@@ -33,6 +34,8 @@ class Instance:
 def build_instance(problem: Problem, log: Log | None = None, policy: Policy | None = None) -> Instance:
     spec = problem.spec
     tables = [table for table in (log, policy) if table is not None]
+    if log is not None and problem.model is None:
+        refuse_misspellings(spec, log.states, log.actions)
     space = problem.space(
         tuple(label for table in tables for label in table.states),
         tuple(label for table in tables for label in table.actions),

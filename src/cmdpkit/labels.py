@@ -25,6 +25,11 @@ def to_label(value: object) -> str:
     return text
 
 
+def look_of(label: str) -> str:
+    """What two labels share when one is probably a mistyping of the other."""
+    return unicodedata.normalize("NFKC", label).casefold().lstrip("0").removesuffix(".")
+
+
 def numbered(count: int) -> Labels:
     return tuple(map(str, range(count)))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets, group_offsets, normalise
 from cmdpkit.errors import InputError
+from cmdpkit.misspellings import refuse_misspellings
 from cmdpkit.space import NO_PAIR, Space, build_space, pair_keys, resolve_labels, terminal_flags
 from cmdpkit.spec import Spec
 from cmdpkit.transitions import ModelTable
@@ -95,6 +96,7 @@ class Model:
 
 
 def build_model(spec: Spec, table: ModelTable) -> Model:
+    refuse_misspellings(spec, table.states, table.actions)
     states, actions = resolve_labels(spec, (*table.states, *(spec.terminal or ())), table.actions)
     table = table.aligned(spec, states, actions, terminal_flags(spec, states), field="transitions")
     layers = _count_layers(spec, table)

@@ -107,6 +107,8 @@ def _frontier(frontier: Frontier) -> str:
 
 
 def _behaviour(behaviour: Behaviour) -> str:
+    if all(each.policy is None for each in behaviour.signals):
+        return ""
     finding = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
     table = format_table(
         ("Signal", "Logged", "Policy", "Difference"),

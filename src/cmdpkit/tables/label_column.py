@@ -1,7 +1,6 @@
 """Columns of labels, as codes into their labels in natural order."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from cmdpkit import limits
 from cmdpkit.arrays import Codes
 from cmdpkit.errors import LimitError
-from cmdpkit.labels import Labels, in_natural_order, to_label
+from cmdpkit.labels import Labels, in_natural_order, look_of, to_label
 from cmdpkit.tables.table import (
     cell_error,
     distinct_cells,
@@ -160,7 +159,6 @@ def _unquoted(cell: str) -> str:
 def _look_alike_notes(labels: Labels, kind: str) -> list[str]:
     seen: dict[str, str] = {}
     for label in labels:
-        look = unicodedata.normalize("NFKC", label).casefold().lstrip("0").removesuffix(".")
-        if (other := seen.setdefault(look, label)) != label:
+        if (other := seen.setdefault(look_of(label), label)) != label:
             return [f"{shown(other)} and {shown(label)} look alike, but are different {kind}."]
     return []
