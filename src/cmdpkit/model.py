@@ -62,13 +62,12 @@ class Dynamics:
         return self._expected(self.ends)
 
     def mean(self, signal: str) -> Floats:
-        """(K,) The expected value of a signal on this step."""
-        return self._expected(self.signals[signal])
+        """(K,) The expected value of a signal on this step. The array is shared: do not change it."""
+        return self._means[signal]
 
     @cached_property
-    def means(self) -> Mapping[str, Floats]:
-        """Each signal's mean, for a caller that asks often. The arrays are shared: do not change them."""
-        return {signal: self.mean(signal) for signal in self.signals}
+    def _means(self) -> Mapping[str, Floats]:
+        return {signal: self._expected(values) for signal, values in self.signals.items()}
 
     def _expected(self, values: Floats | Flags) -> Floats:
         expected = np.zeros(len(self.available))

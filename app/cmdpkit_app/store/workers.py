@@ -13,10 +13,6 @@ def announce(connection: Connection, name: str, *, slots: int, warm: bool, lease
         connection.execute(insert(workers).values(id=name, **status))
 
 
-def withdraw(connection: Connection, name: str) -> None:
-    connection.execute(delete(workers).where(workers.c.id == name))
-
-
 def has_warm_worker(connection: Connection, name_prefix: str) -> bool:
     named = workers.c.id.startswith(name_prefix, autoescape=True)
     query = select(workers.c.id).where(named, workers.c.warm, workers.c.expires_at > Now())

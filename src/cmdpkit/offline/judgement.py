@@ -10,7 +10,7 @@ from cmdpkit.labels import preview
 from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.planning.evaluation import finite
-from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
+from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict
 from cmdpkit.spec import Budget
 
 # A reason mentions the pairs with no rows once the policy is this likely to take one.
@@ -89,7 +89,7 @@ def _reason(judgement: Judgement, subject: str) -> str:
     evidence, budgets, sides = judgement.evidence, judgement.evidence.spec.budgets, judgement.evidence.sides
     sure = f"{100 * evidence.options.confidence:g}% confidence"
     if not budgets:
-        return "The problem has no budget to keep."
+        return NO_BUDGET
     if judgement.kept.all():
         return f"The policy keeps {_name(budgets[0]) if len(budgets) == 1 else 'every budget'}, with {sure}."
     if judgement.broken.any():

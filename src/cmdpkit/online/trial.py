@@ -18,7 +18,7 @@ from cmdpkit.online.experience import Episodes, Setting
 from cmdpkit.online.resources import Episode
 from cmdpkit.policy import Policy
 from cmdpkit.record import Record
-from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
+from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective
 from cmdpkit.spec import Budget, Spec
 
@@ -116,13 +116,12 @@ class Trial(Record):
     def certificate(self, spec: Spec) -> Certificate:
         reports = [self._report(budget, len(spec.budgets)) for budget in spec.budgets]
         verdicts = [report.verdict for report in reports]
-        verdict: Verdict = "certified"
-        reason = (
-            f"On {self.episodes:,} episodes, the policy keeps every budget with {self._percent} confidence."
-        )
-        for failure in ("not_certified", "violated"):
-            if failure in verdicts:
-                verdict, reason = failure, self._explain(spec.budgets[verdicts.index(failure)], failure)
+        verdict = joint_verdict(verdicts)
+        if verdict == "certified":
+            seen = f"On {self.episodes:,} episodes"
+            reason = f"{seen}, the policy keeps every budget with {self._percent} confidence."
+        else:
+            reason = self._explain(spec.budgets[verdicts.index(verdict)], verdict)
         constrained = {budget.signal: self.tallies[budget.signal].declared for budget in spec.budgets}
         ranges = [
             f"An episode's total of {signal} is always from {ends[0]:g} to {ends[1]:g}."
@@ -134,7 +133,7 @@ class Trial(Record):
             basis="finite_sample",
             confidence=self.confidence,
             constraints=reports,
-            reason=reason if reports else "The problem has no budget to keep.",
+            reason=reason if reports else NO_BUDGET,
             assumptions=ASSUMPTIONS + ranges,
         )
 

@@ -9,7 +9,7 @@ from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import best_in_groups
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
-from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
+from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective, Result, Rounded
 from cmdpkit.solver import Progress, ignore_progress
 from cmdpkit.space import Space
@@ -70,15 +70,14 @@ def objective_of(spec: Spec, values: PolicyValues) -> Objective:
 
 def certificate_of(spec: Spec, values: PolicyValues) -> Certificate:
     judged = [(budget, _report(budget, values)) for budget in spec.budgets]
-    verdict: Verdict = "certified"
-    reason = (
-        "On the model, the policy keeps every budget." if judged else "The problem has no budget to keep."
-    )
-    for failure in ("not_certified", "violated"):
-        if failed := [budget for budget, report in judged if report.verdict == failure]:
-            verdict, reason = failure, _explain(failed[0], values, failure)
-            if len(failed) > 1:
-                reason += f" In all, {len(failed)} budgets are {failure.replace('_', ' ')}."
+    verdict = joint_verdict([report.verdict for _, report in judged])
+    if verdict == "certified":
+        reason = "On the model, the policy keeps every budget." if judged else NO_BUDGET
+    else:
+        failed = [budget for budget, report in judged if report.verdict == verdict]
+        reason = _explain(failed[0], values, verdict)
+        if len(failed) > 1:
+            reason += f" In all, {len(failed)} budgets are {verdict.replace('_', ' ')}."
     return Certificate(
         verdict=verdict,
         basis="model",

@@ -56,7 +56,7 @@ def _over_horizon(instance: Instance, policy: Floats, tick: Tick) -> tuple[Float
         if (unknown := (taken > 0) & ~dynamics.available).any():
             where = f"{space.describe(int(unknown.argmax()))} at step {step}"
             return value + np.nan, size, f"The policy reaches {where}, for which the model has no rows."
-        means = np.array([dynamics.means[signal] for signal in signals])
+        means = np.array([dynamics.mean(signal) for signal in signals])
         value += means @ taken
         size += np.abs(means) @ taken
     return value, ROUNDING * horizon * size, ""
