@@ -42,7 +42,7 @@ def build_instance(problem: Problem, log: Log | None = None, policy: Policy | No
     )
     if log is not None:
         log = log.aligned(spec, space.states, space.actions, space.terminal, field="dataset")
-        if (stranded := ~log.terminated & ~space.has_actions[log.next_state]).any():
+        if (stranded := ~log.terminated & ~log.censored & ~space.has_actions[log.next_state]).any():
             raise InputError(
                 f"the log goes on in state {space.states[log.next_state[stranded.argmax()]]!r}, which has "
                 "no allowed action; list it under terminal if episodes end there",

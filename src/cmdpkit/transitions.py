@@ -13,7 +13,7 @@ from cmdpkit.labels import Labels, positions, preview
 from cmdpkit.spec import Spec
 
 NO_STATE = -1
-"""The next state of a row that ends its episode and names no successor."""
+"""The next state of a row that names no successor: its episode ended, or its record was cut off."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Transitions:
             state=state_at[self.state],
             action=positions(self.actions, actions, "action", field=field)[self.action],
             next_state=next_state,
-            terminated=self.terminated | terminal[next_state],
+            terminated=self.terminated | np.append(terminal, False)[next_state],
             signals=self._signals_for(spec, field),
             defects={},
         )
@@ -140,6 +140,13 @@ class Log(Transitions):
 
     None for rows with no known order. One long trajectory is a single episode.
     """
+    propensity: Floats | None = None
+    """The chance, above 0 and at most 1, with which each row's action was chosen."""
+
+    @property
+    def censored(self) -> Flags:
+        """The rows after which the episode went on, to a state that was not recorded."""
+        return ~self.terminated & (self.next_state == NO_STATE)
 
     @property
     def episodes(self) -> int:
