@@ -11,6 +11,8 @@ from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
 from cmdpkit.online import job
+from cmdpkit.planning.policy_values import PolicyValues
+from cmdpkit.planning.sums import Sum
 from tests.online.problems import at_most, build, frozen_lake, true_totals
 
 # Over 5 steps, each use of `bold` gains 1 more than `calm` and costs 0.5 on average.
@@ -149,7 +151,9 @@ def test_a_few_episodes_give_a_whole_policy_and_a_true_verdict(episodes):
 def test_the_models_scores_do_not_steer_the_learner(monkeypatch):
     problem = uopt_benchmark(6, 2, 4)
     honest = run(problem, episodes=2000, evaluate_every=7)[0].policy
-    monkeypatch.setattr(job, "exact_values", lambda *_: {"reward": 0.0, "utility": -1.0})
+    value = {"reward": 0.0, "utility": -1.0}
+    wrong = PolicyValues({signal: Sum(each, each, each) for signal, each in value.items()}, value)
+    monkeypatch.setattr(job, "policy_values", lambda *_: wrong)
     misled = run(problem, episodes=2000, evaluate_every=2000)[0].policy
     assert np.array_equal(honest.probability, misled.probability)
 
@@ -202,3 +206,19 @@ def test_requests_that_cannot_work_are_refused():
         prepare("uopt-rpgpd", build(CHOICE, 5, constraints=[]), options={"regularize": False})
     with pytest.raises(LimitError):
         prepare("uopt-rpgpd", build(CHOICE, 100_000, constraints=at_most(1) * 300))
+
+
+@pytest.mark.parametrize("budget", [0, 1e-9])
+def test_a_risk_that_no_episode_shows_still_breaks_a_smaller_budget(budget):
+    rows = [("s", "go", "s", 1 - 5e-8, False, 1, 0), ("s", "go", "s", 5e-8, False, 1, 1)]
+    result = run(build(rows, 1, constraints=at_most(budget)), episodes=100)[0].result
+    assert (result.outcome, result.certificate.verdict) == ("infeasible", "violated")
+    assert result.online.unsafe_episodes == result.online.violation_mistakes == 100
+
+
+def test_the_curves_of_a_two_sided_budget_follow_its_lower_side():
+    rows = [("s", "rest", "s", 1, False, 1, 0), ("s", "work", "s", 1, False, 0, 1)]
+    band = [{"signal": "cost", "at_least": 2, "at_most": 4}]
+    last = run(build(rows, 5, constraints=band))[1][-1]
+    assert last["lambda:cost"] == pytest.approx(1, rel=0.05)
+    assert last["violation:cost"] == pytest.approx(2 - last["value:cost"])

@@ -1,9 +1,13 @@
 """Small problems for the planner's tests: written out, or drawn at random."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cmdpkit.algorithms import prepare
+from cmdpkit.instance import build_instance
 from cmdpkit.labels import numbered
+from cmdpkit.planning.evaluation import evaluate_on_model
 from cmdpkit.problem import Problem
 from cmdpkit.spec import Spec
 from cmdpkit.transitions import ModelTable
@@ -21,6 +25,15 @@ CRITERIA = {
 
 def run(problem, algorithm="plan", **options):
     return prepare(algorithm, problem, options=options).run()
+
+
+def evaluated(problem, policy=None):
+    """The result for a stationary policy over the pairs: by default, the uniform one."""
+    instance = build_instance(problem)
+    policy = instance.space.uniform_policy() if policy is None else np.array(policy, np.float64)
+    if problem.spec.horizon:
+        policy = np.tile(policy, (problem.spec.horizon, 1))
+    return evaluate_on_model(replace(instance, policy=policy))
 
 
 def respecified(problem, **changes):

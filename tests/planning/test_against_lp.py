@@ -27,7 +27,7 @@ def assert_is_honest(problem, output):
     for report, budget in zip(result.certificate.constraints, problem.spec.budgets, strict=True):
         assert report.value == close(values[budget.signal])
         slack = budget.sign * (budget.limit - values[budget.signal])
-        assert (report.verdict == "certified") == (slack >= -1e-7 * max(1, abs(budget.limit)))
+        assert (report.verdict == "certified") == (slack >= -max(1e-7 * abs(budget.limit), 1e-9))
 
 
 def assert_is_optimal(problem, output):

@@ -8,10 +8,11 @@ from scipy import sparse
 
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.instance import build_instance
-from cmdpkit.planning import chain
+from cmdpkit.planning import chain, elimination
 from cmdpkit.planning.evaluation import evaluate_on_model, exact_values, model_certificate
+from cmdpkit.planning.policy_values import policy_values
 from cmdpkit.policy import Policy
-from tests.planning.models import CRITERIA, END, at_most, awkward, respecified, written
+from tests.planning.models import CRITERIA, END, at_most, awkward, evaluated, respecified, written
 from tests.planning.oracle import Tables, values_of
 
 
@@ -40,7 +41,7 @@ def test_an_iterative_solve_decides_the_verdict_to_the_stated_tolerance(kind, ex
     problem = random_cmdp(200, 2, criterion=CRITERIA[kind])
     instance, policy = uniform_on(problem)
     cost = values_of(problem, Policy.from_pairs(instance.space, policy))["cost_1"]
-    tight = respecified(problem, constraints=at_most(float(cost - excess * max(1, cost)), "cost_1"))
+    tight = respecified(problem, constraints=at_most(float(cost * (1 - excess)), "cost_1"))
     assert model_certificate(build_instance(tight), policy).verdict == verdict
 
 
@@ -58,9 +59,12 @@ def test_a_solve_that_stops_early_never_certifies_an_unsafe_policy(kind, monkeyp
     mean = instance.space.per_state(policy * problem.model.at(0).mean("cost_1"))
     dear = mean > np.median(mean)
     monkeypatch.setattr(chain.Chain, "occupancy", skewed)
+    monkeypatch.setattr(elimination, "MOST_ENTRIES", 0)
     tight = build_instance(respecified(problem, constraints=at_most(cost * (1 - 1e-6), "cost_1")))
     report = model_certificate(tight, policy).constraints[0]
-    assert report.value < report.at_most, "the skewed value alone would pass"
+    skewed_sum = policy_values(tight, policy).sums["cost_1"].value
+    assert skewed_sum < report.at_most, "the skewed value alone would pass"
+    assert report.value is None
     assert report.verdict == "not_certified"
     assert report.bound is None or report.bound >= cost
 
@@ -86,12 +90,38 @@ def test_a_rare_endless_loop_decides_a_plain_sum(there, back, value, verdict):
     certificate = model_certificate(instance, policy)
     assert exact_values(instance, policy) == approx({"reward": 1, "cost": value}, nan_ok=True)
     assert certificate.verdict == verdict
-    assert "never ends, with probability 1e-12" in certificate.reason
+    assert ("never ends, with probability 1e-12" in certificate.reason) == bool(there)
 
 
-def test_a_chain_that_is_singular_to_rounding_is_not_certified():
+def test_a_chain_that_is_singular_to_rounding_has_its_sum():
     rows = [("s", "go", "s", 1, 0, 1e-9), ("s", "go", END, 1e-20, 0, 0)]
-    assert model_certificate(*uniform_on(written(rows, constraints=at_most(1)))).verdict == "not_certified"
+    report = model_certificate(*uniform_on(written(rows, constraints=at_most(1)))).constraints[0]
+    assert (report.value, report.verdict) == (approx(1e11), "violated")
+
+
+@pytest.mark.parametrize(("fee", "note"), [(0, None), (-1, "never ends, with probability 0.2.")])
+def test_coming_to_rest_counts_as_an_ending(fee, note):
+    rows = [("a", "go", END, 0.3, 1, 0), ("a", "go", "sink", 0.5, 0, 0), ("a", "go", "pit", 0.2, 0, 0)]
+    result = evaluated(written([*rows, ("sink", "go", "sink", 1, 0, 0), ("pit", "go", "pit", 1, fee, 0)]))
+    assert note in result.notes[0] if note else not result.notes
+
+
+def test_idling_for_nothing_where_one_could_leave_is_no_ending():
+    problem = written([("a", "go", END, 1, 5, 0), ("a", "idle", "a", 1, 0, 0)])
+    assert "never ends, with probability 1." in evaluated(problem, [0, 1]).notes[0]
+
+
+@pytest.mark.parametrize(("pay", "words"), [(-1, "falls without limit"), (1, "grows without limit")])
+def test_an_endless_objective_is_said_to_be_endless(pay, words):
+    result = evaluated(written([("a", "go", END, 1, 5, 0), ("a", "idle", "a", 1, pay, 0)]), [0, 1])
+    assert f"Objective: reward {words}" in str(result)
+    assert f"in each state, reward {words}" in str(result)
+    assert (result.objective.value, float(result.objective.diverges_to)) == (None, pay * math.inf)
+
+
+def test_a_fair_bet_that_is_made_for_ever_adds_nothing():
+    rows = [("a", "bet", "a", 0.1, 3, 0), ("a", "bet", "a", 0.3, -1, 0), ("a", "bet", "a", 0.6, 0, 0)]
+    assert evaluated(written(rows)).objective.value == 0
 
 
 def test_a_policy_that_leaves_the_model_is_not_certified():

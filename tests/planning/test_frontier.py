@@ -119,3 +119,43 @@ def test_rounding_at_the_tightest_budget_does_not_lose_the_frontier(build):
     found = corners(build(), max_corners=6)
     assert len(found) == 6
     assert (np.diff(found, axis=0) > 0).all()
+
+
+UPGRADE = [
+    ("old", "keep", "old", 1, 1, 0),
+    ("old", "upgrade", "new", 1, 0, 0),
+    ("new", "keep", "new", 1, 5, 1),
+]
+FAR_LOOP = [
+    ("s", "leave", END, 1, 0, 0),
+    ("s", "sail", "i", 1, -1e4, 1e-3),
+    ("i", "loop", "i", 1, 2, 1),
+    ("i", "leave", END, 1, 0, 0),
+]
+
+
+@pytest.mark.parametrize("method", ["column_generation", "linear_program"])
+@pytest.mark.parametrize(
+    ("rows", "kind", "budget"), [(UPGRADE, "average", 0.5), (UPGRADE, "average", 1), (FAR_LOOP, "total", 5)]
+)
+def test_a_line_that_no_returned_policy_reaches_is_called_a_bound(rows, kind, budget, method):
+    result = run(written(rows, kind, constraints=at_most(budget)), "frontier", method=method).result
+    assert "line is a bound" in result.notes[-1]
+    assert "toss of a coin" in result.notes[-1]
+    assert result.frontier.is_bound
+    assert result.outcome == "optimal" if budget == 1 else result.plan.stopped_early is False
+
+
+def test_a_line_that_is_reached_is_not_called_a_bound():
+    fork = [("s", way, way, 1, 0, 0) for way in "xy"] + [("x", "x", "x", 1, 1, 1), ("y", "y", "y", 1, 0, 0)]
+    loop = [("s", "loop", "s", 1, 2, 1), ("s", "leave", END, 1, 0, 0)]
+    problems = [written(fork, "average", constraints=at_most(0.5)), written(loop, constraints=at_most(5))]
+    for problem in problems + [random_cmdp(30, 4, criterion=CRITERIA[kind]) for kind in ("average", "total")]:
+        assert not run(problem, "frontier").result.frontier.is_bound
+
+
+def test_another_budget_of_zero_holds_along_the_whole_frontier():
+    menu = {"walk": (1, 0, 0), "ride": (2, 1, 0), "fly": (9, 2, 1e-15), "crash": (0, 0, 1), "burn": (0, 0, 1)}
+    rows = [("s", action, END, 1, *signals) for action, signals in menu.items()]
+    problem = written(rows, signals=("reward", "cost", "risk"), constraints=at_most(0) + at_most(0, "risk"))
+    assert corners(problem) == approx(np.array([(0, 1), (1, 2)]))

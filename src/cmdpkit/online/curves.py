@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cmdpkit.arrays import Floats
-from cmdpkit.planning.evaluation import BUDGET_TOLERANCE
+from cmdpkit.planning.policy_values import PolicyValues
+from cmdpkit.planning.sums import BUDGET_TOLERANCE
 from cmdpkit.results.online import OnlineReport
 from cmdpkit.spec import Budget, Spec
 
@@ -21,17 +22,21 @@ class Scorecard:
     epsilon: float | None
     sums: dict[str, float] = field(default_factory=dict)
 
-    def add(self, values: Values, episodes: int) -> None:
+    def add(self, played: PolicyValues, episodes: int) -> None:
         """Count so many episodes as played by a policy with these values."""
-        excess = [(_excess(budget, values), budget.limit) for budget in self.spec.budgets]
+        values, sums = played.value, played.sums
+        broken = [each for each in self.spec.budgets if sums[each.signal].verdict(each) == "violated"]
         terms: dict[str, float] = {
-            "unsafe_episodes": any(over > _tolerance(limit) for over, limit in excess),
-            "violation_mistakes": any(over > self._epsilon_for(limit) for over, limit in excess),
+            "unsafe_episodes": bool(broken),
+            "violation_mistakes": any(
+                _excess(each, values) > self._epsilon_for(each.limit) for each in broken
+            ),
         }
         if self.optimum is not None:
-            gap = self._gap(values)
+            gap, objective = self._gap(values), sums[self.spec.objective]
             terms |= {"strong_regret": max(gap, 0), "weak_regret": gap}
-            terms["gap_mistakes"] = gap > self._epsilon_for(self.optimum)
+            rounding = BUDGET_TOLERANCE * min(objective.gains, objective.losses)
+            terms["gap_mistakes"] = gap > max(self._epsilon_for(self.optimum), rounding)
         for signal, violation in _violations(self.spec, values).items():
             terms |= {f"strong_regret:{signal}": max(violation, 0), f"weak_regret:{signal}": violation}
         for name, term in terms.items():
@@ -57,7 +62,7 @@ class Scorecard:
         return self.spec.objective_sign * (self.optimum - values[self.spec.objective])
 
     def _epsilon_for(self, reference: float) -> float:
-        return self.epsilon or max(EPSILON_SHARE * abs(reference), _tolerance(reference))
+        return self.epsilon or EPSILON_SHARE * abs(reference)
 
 
 def policy_point(spec: Spec, episodes: int, values: Values, prices: Floats) -> dict[str, float]:
@@ -85,7 +90,3 @@ def _violations(spec: Spec, values: Values) -> dict[str, float]:
 
 def _excess(budget: Budget, values: Values) -> float:
     return budget.sign * (values[budget.signal] - budget.limit)
-
-
-def _tolerance(limit: float) -> float:
-    return BUDGET_TOLERANCE * max(1, abs(limit))

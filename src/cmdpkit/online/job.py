@@ -15,9 +15,10 @@ from cmdpkit.online.experience import Episodes, Experience, Iterate, Setting
 from cmdpkit.online.options import OnlineOptions
 from cmdpkit.online.simulator import Simulator, draw_chances
 from cmdpkit.planning import plan
-from cmdpkit.planning.evaluation import exact_values, model_certificate
-from cmdpkit.planning.policy_values import model_of
-from cmdpkit.results.result import Objective, Result
+from cmdpkit.planning.evaluation import certificate_of, objective_of
+from cmdpkit.planning.policy_values import policy_values
+from cmdpkit.planning.usage import model_of
+from cmdpkit.results.result import Result
 from cmdpkit.solver import Answer, Point, Progress
 
 DEFAULT_EVALUATIONS = 200
@@ -80,16 +81,16 @@ def run_job(
         while left := played - learner.data.played:
             learner.play(world, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
             progress(learner.data.played / (episodes + 1))
-        values = exact_values(instance, learner.policy)
+        values = policy_values(instance, learner.policy)
         scores.add(values, stride)
         if played < episodes and played - reported >= min(episodes / MOST_POINTS, EARLY_GROWTH * reported):
-            progress(played / (episodes + 1), scores.point(played, values, learner.iterate.prices))
+            progress(played / (episodes + 1), scores.point(played, values.value, learner.iterate.prices))
             reported = played
 
     final = learner.final(lambda: progress(episodes / (episodes + 1)))
-    values = exact_values(instance, final.policy)
-    certificate = model_certificate(instance, final.policy)
-    progress(1.0, scores.point(episodes, values, final.prices))
+    values = policy_values(instance, final.policy)
+    certificate = certificate_of(spec, values)
+    progress(1.0, scores.point(episodes, values.value, final.prices))
     # A policy may keep, within the certificate's tolerance, budgets that none keeps exactly.
     infeasible = best.outcome == "infeasible" and certificate.verdict != "certified"
     notes = []
@@ -103,9 +104,9 @@ def run_job(
         )
     result = Result(
         outcome="infeasible" if infeasible else "learned",
-        objective=Objective(signal=spec.objective, value=values[spec.objective]),
+        objective=objective_of(spec, values),
         certificate=certificate,
-        online=scores.report(episodes, every, values),
+        online=scores.report(episodes, every, values.value),
         notes=notes,
     )
     return Answer(result, final.policy, options)

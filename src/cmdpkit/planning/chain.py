@@ -54,7 +54,7 @@ class Chain:
         self._successors, self._discount, self._tick = successors, float(discount), tick
         self._size = successors.shape[1]
         self._rows = np.arange(self._size, dtype=np.int32) if rows is None else rows.astype(np.int32)
-        self._iterative = self._size > SMALL
+        self._is_whole, self._iterative = rows is None, self._size > SMALL
         self.refines = refines
         """Whether to solve twice, so that entries far below the largest are accurate too."""
 
@@ -82,10 +82,21 @@ class Chain:
         if not residual.any():
             return residual
         # An iterative solve is accurate only beside the largest entries, so none may be far smaller.
-        residual += 1e-3 * residual.mean()
+        residual += (REFINEMENT if self.refines else 1e-3) * residual.mean()
         error = self.occupancy(residual)
         covered = ((outflow(error) - ROUNDING * error) / residual).min()
         return error / covered if covered > 0 else np.full(self._size, np.inf)
+
+    def longest_stay(self) -> float:
+        """A bound on the expected, discounted number of steps from any state. Infinite if there is none."""
+        steps = None
+        for reduction in (0.1 / self._size**0.5, 0.0):
+            steps = self.values(np.ones(self._size), steps, reduction)
+            with np.errstate(invalid="ignore"):
+                covered = (steps - self._discount * (self._matrix @ steps) - ROUNDING * steps).min()
+            if covered > 0.5 and steps.min() > 0:
+                return float(steps.max() / covered)
+        return np.inf
 
     def _solve(self, right: Floats, guess: Floats | None, reduction: float, *, transposed: bool) -> Floats:
         solution = self._solve_once(right, guess, reduction, transposed)
@@ -115,7 +126,7 @@ class Chain:
 
     @cached_property
     def _matrix(self) -> csr_array:
-        return self._successors[self._rows]
+        return self._successors if self._is_whole else self._successors[self._rows]
 
     @cached_property
     def _split(self) -> "SplitSystem":

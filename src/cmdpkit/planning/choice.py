@@ -15,7 +15,7 @@ from cmdpkit.arrays import Flags, Floats
 from cmdpkit.instance import Instance
 from cmdpkit.planning.average import AveragePricer
 from cmdpkit.planning.commitment import committed_flows
-from cmdpkit.planning.evaluation import BUDGET_TOLERANCE, certificate_of
+from cmdpkit.planning.evaluation import certificate_of
 from cmdpkit.planning.goal import Goal, Optimum
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.pricer import Column, Pricer
@@ -26,6 +26,8 @@ from cmdpkit.results.certificate import Certificate
 WORTHWHILE = 1e-9
 # Breaking ties may take this many rounds more than the optimum did.
 TIE_ROUNDS = 200
+# In the budgets' scales: an excess that may be due to rounding, and the least room that the LP notices.
+ROUNDING_EXCESS, LEAST_ROOM = 1e-3, 5e-10
 # The share of flow that joins separate parts: along tied actions, which costs nothing, and along any.
 FREE_SHARE, COSTLY_SHARES = 1e-2, (1e-6, 1e-3)
 
@@ -37,13 +39,15 @@ class Candidate:
     certificate: Certificate
     worth: float
     """The objective, as a reward; minus infinity if it is not finite."""
-    keeps_budgets: bool
-    """In their own scales, which for a small signal are stricter than the verdict's tolerance."""
     reaches_optimum: bool
 
     @property
-    def rank(self) -> tuple[bool, bool, float]:
-        return self.keeps_budgets, self.certificate.verdict == "certified", self.worth
+    def keeps_budgets(self) -> bool:
+        return self.certificate.verdict == "certified"
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.keeps_budgets, self.worth
 
 
 def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optimum) -> Candidate:
@@ -57,11 +61,8 @@ def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optim
         certificate = certificate_of(spec, values)
         worth = spec.objective_sign * values.value[spec.objective]
         worth = worth if np.isfinite(worth) else -np.inf
-        sums = np.nan_to_num(list(values.value.values()), posinf=1e100, neginf=-1e100)
-        keeps = certificate.verdict == "certified" and bool(
-            (goal.excess(sums) <= LEEWAY * BUDGET_TOLERANCE).all()
-        )
-        return Candidate(policy, values, certificate, worth, keeps, keeps and worth >= least)
+        reaches_optimum = certificate.verdict == "certified" and worth >= least
+        return Candidate(policy, values, certificate, worth, reaches_optimum)
 
     flows = optimum.flows()
     others: Iterator[Floats]
@@ -102,11 +103,22 @@ def _alternatives(
 ) -> Iterator[Floats]:
     pricer = search.pricer
     yield optimum.flows()
+    if isinstance(pricer, AveragePricer) and len(optimum.mixture) > 1:
+        pricer.wants_precise_flows = True
+        precise, pricer.wants_precise_flows = optimum.flows(), False
+        yield precise
 
     def within(limits: Floats) -> Iterator[Floats]:
         inner = search.optimise(replace(goal, limits=limits), optimum.columns)
         if inner.status == "optimal":
             yield inner.flows()
+
+    # Leave room for the numerical error, in case that is what stood in the way.
+    ends = np.array([(each.least, each.greatest) for each in first.values.sums.values()])
+    if not first.keeps_budgets and np.isfinite(ends).all():
+        over = ((goal.rows @ ends).max(axis=1) - goal.limits) / goal.scales
+        if 0 < over.max() < ROUNDING_EXCESS:
+            yield from within(goal.limits - np.where(over > 0, 2 * over + LEAST_ROOM, 0) * goal.scales)
 
     with _restricted(pricer, tied):
         among_ties = pricer.explorer()
@@ -115,11 +127,6 @@ def _alternatives(
         if explorer and np.isfinite(explorer.values).all():
             for flows in within((goal.limits - share * goal.rows @ explorer.values) / (1 - share)):
                 yield (1 - share) * flows + share * explorer.flows()
-
-    # Leave room for the numerical error, in case that is what stood in the way.
-    error = np.abs(goal.rows) @ np.array(list(first.values.error.values()))
-    if first.certificate.verdict == "not_certified" and np.isfinite(error).all():
-        yield from within(goal.limits - 2 * error)
 
     if isinstance(pricer, AveragePricer):
         yield from committed_flows(pricer, goal, optimum, search.tick)

@@ -10,8 +10,8 @@ from scipy.sparse import csc_array, csr_array
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets, group_offsets
 from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import compact
-from cmdpkit.planning.policy_values import model_of
 from cmdpkit.planning.recurrence import policy_matrix
+from cmdpkit.planning.usage import model_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +20,8 @@ class Decisions:
 
     pair_state: Codes
     successors: csr_array
-    can_end: Flags
-    """(K,)"""
+    ending: Floats
+    """(K,) The chance of an ending."""
     signals: Floats
     """(signals, K)"""
     initial: Floats
@@ -37,9 +37,9 @@ class Decisions:
         kept = np.ones(space.pairs, np.bool_) if kept is None else kept
         live = np.bincount(space.pair_state[kept], minlength=len(space.states)) > 0
         successors = dynamics.successors if kept.all() else dynamics.successors[kept]
-        can_end = dynamics.ending[kept] > 0
+        ending = dynamics.ending[kept]
         if not live.all():
-            can_end |= successors @ ~live > 0
+            ending += successors @ ~live
             successors = successors[:, live]
         elsewhere = np.zeros(space.pairs)
         if default is not None:
@@ -47,7 +47,7 @@ class Decisions:
         return cls(
             pair_state=(np.cumsum(live, dtype=np.int32) - 1)[space.pair_state[kept]],
             successors=compact(successors),
-            can_end=can_end,
+            ending=ending,
             signals=np.array([dynamics.mean(signal)[kept] for signal in instance.spec.signals]),
             initial=instance.initial[live],
             kept=kept,
@@ -57,6 +57,10 @@ class Decisions:
     @property
     def states(self) -> int:
         return len(self.initial)
+
+    @cached_property
+    def can_end(self) -> Flags:
+        return self.ending > 0
 
     @cached_property
     def first(self) -> Offsets:

@@ -1,5 +1,6 @@
 """The best policy for a discounted sum, by policy iteration from the last answer."""
 
+from contextlib import suppress
 from math import isqrt
 
 import numpy as np
@@ -8,8 +9,11 @@ from scipy.sparse import csc_array
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.planning.chain import REFINEMENT, SMALL, Chain, Tick
 from cmdpkit.planning.decisions import Decisions
+from cmdpkit.planning.elimination import TooLargeError
+from cmdpkit.planning.precise import LONGEST_STAY, PreciseSolver
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
 from cmdpkit.planning.recurrence import reachable
+from cmdpkit.planning.sums import TINY
 
 # While the policy still changes, each evaluation need only cut its residual by this much.
 ROUGH, ROUGH_TURNS = 3e-2, 20
@@ -39,8 +43,35 @@ class DiscountedPricer(Pricer):
         self._reward = self.signals[0]
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
         self._backward = False
+        self._precise = PreciseSolver(decisions, discount, tick)
+        self._precise_ties: Flags | None = None
+        """Set if the last answer was beyond floats."""
+        self._is_slow = False
 
     def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        if (1 - self._discount) * LONGEST_STAY >= 1:
+            return self.best_in_floats(weights, precision, to_beat)
+        self._precise_ties = None
+        self._precise.renew_allowance()
+        if self._is_slow:  # floats would only lead it astray
+            with suppress(TooLargeError):
+                return self._iterate_precisely(weights)
+        with np.errstate(over="ignore", invalid="ignore"):  # a chain may be singular to rounding
+            offer = self.best_in_floats(weights, precision, to_beat)
+            leads = weights @ offer.column.values - to_beat > CLEAR_LEAD * precision
+        if offer.column.is_loop or (leads and self._seems_quick()):  # a later round must prove the optimum
+            return offer
+        if (stay := self._longest_stay()) <= LONGEST_STAY:
+            return offer
+        # Each step of a stay can hide an improvement as large as the margin.
+        hidden = stay * rounding_margin(self._values).max()
+        try:
+            return self._iterate_precisely(weights)
+        except TooLargeError:
+            return Offer(offer.column, offer.bound + hidden if hidden < np.inf else np.inf)
+
+    def best_in_floats(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        """As `best`, but only to be trusted if no stay is too long."""
         offer = self._iterate(weights, precision, to_beat)
         if np.isfinite(offer.bound):
             # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
@@ -53,6 +84,8 @@ class DiscountedPricer(Pricer):
         return offer
 
     def tied(self) -> Flags:
+        if self._precise_ties is not None:
+            return self._precise_ties
         decisions, values = self._decisions, self._chain.values(self._reward[self.choice], self._values)
         worth = self._reward + self._discount * (decisions.successors @ values)
         least = values - TIE * (np.abs(values) + np.median(np.abs(values)) * (not self._refines))
@@ -108,6 +141,40 @@ class DiscountedPricer(Pricer):
                 level_before = self._level(values)
             elif not changed or not (rough_turns := rough_turns - 1):
                 reduction = 0.0
+
+    def _iterate_precisely(self, weights: Floats) -> Offer:
+        decisions, reward = self._decisions, weights @ self.signals
+        while True:
+            appraisal = self._precise.appraise(self.choice, reward)
+            advantage = np.where(self.usable, appraisal.bias_advantage, -np.inf)
+            best = decisions.best_pairs(advantage)
+            choice = np.where((advantage[best] > 0) | ~self.usable[self.choice], best, self.choice)
+            if loop := self._endless_loop(choice, weights):
+                return Offer(loop, np.inf)
+            if np.array_equal(choice, self.choice):
+                break
+            self.choice, self._chain = choice, self._chain_of(choice)
+        self._is_slow, self._precise_ties = appraisal.is_slow, advantage >= 0
+        self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
+
+        def flows() -> Floats:
+            reached = reachable(decisions.successors[choice], decisions.initial > 0)
+            return decisions.on_pairs(choice, np.maximum(self._precise.occupancy(choice)[1], TINY * reached))
+
+        with np.errstate(invalid="ignore", over="ignore"):  # the visits may be past the range of a float
+            values = self.signals @ flows()
+        return Offer(Column(values, flows), appraisal.bias if np.isfinite(values).all() else np.inf)
+
+    def _seems_quick(self) -> bool:
+        """Whether what was solved shows no sign of a long stay: few visits, all ending, and modest values."""
+        decisions, visits = self._decisions, self._occupancy
+        ended = visits @ (1 - self._discount + self._discount * decisions.ending[self.choice])
+        modest = np.abs(self._values).max() <= LONGEST_STAY * np.abs(self._reward[self.choice]).max()
+        return bool(modest and visits.sum() <= LONGEST_STAY and abs(ended - decisions.initial.sum()) < HIDDEN)
+
+    def _longest_stay(self) -> float:
+        """How many steps' rounding error may add up in the last answer."""
+        return min(1 / (1 - self._discount), self._chain.longest_stay())
 
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A discount ends every loop."""

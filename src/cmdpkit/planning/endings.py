@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cmdpkit.planning.goal import NEGLIGIBLE_EXCESS
 from cmdpkit.planning.planner import Plan
+from cmdpkit.planning.sums import TINY
 from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Objective, Outcome, Result
@@ -27,6 +28,11 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
     sums = found.search.pricer.flow_signals() @ found.optimum.flows()
     values = dict(zip(spec.signals, sums.tolist(), strict=True))
     missed = (found.goal.excess(found.optimum.values) > NEGLIGIBLE_EXCESS / 10).tolist()
+    if not any(missed):  # the model's graph shows a risk that is too small for the search
+        bans = [each for each in spec.budgets if each.limit == 0]
+        broken = [each for each in bans if each.sign * values[each.signal] > 0] or bans
+        missed = [each in broken for each in spec.budgets]
+        values |= {each.signal: each.sign * max(each.sign * values[each.signal], TINY) for each in broken}
     moves = [
         f"{each.signal} {replace(each, limit=values[each.signal])}"
         for each, moved in zip(spec.budgets, missed, strict=True)

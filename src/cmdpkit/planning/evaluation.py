@@ -1,6 +1,7 @@
 """The exact values of a policy on a known model, and the verdict that follows from them."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -9,18 +10,16 @@ from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import best_in_groups
 from cmdpkit.planning.policy_values import PolicyValues, policy_values
+from cmdpkit.planning.sums import TINY
 from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective, Result, Rounded
 from cmdpkit.solver import Progress, ignore_progress
 from cmdpkit.space import Space
 from cmdpkit.spec import Budget, Spec
 
-# A constraint holds within this share of max(1, |budget|).
-BUDGET_TOLERANCE = 1e-7
-
 
 def exact_values(instance: Instance, policy: Floats) -> dict[str, float]:
-    """By signal. Infinite where a sum grows without end, and NaN where it has no value."""
+    """By signal. Infinite where a sum grows without end, and NaN where no value can be given."""
     return policy_values(instance, policy).value
 
 
@@ -65,7 +64,14 @@ def round_policy(space: Space, policy: Floats) -> Floats:
 
 
 def objective_of(spec: Spec, values: PolicyValues) -> Objective:
-    return Objective(signal=spec.objective, value=finite(values.value[spec.objective]))
+    value = values.value[spec.objective]
+    infinities: dict[float, Literal["infinity", "-infinity"]] = {math.inf: "infinity", -math.inf: "-infinity"}
+    return Objective(
+        signal=spec.objective,
+        value=finite(value),
+        error=values.sums[spec.objective].error if math.isfinite(value) else None,
+        diverges_to=infinities.get(value),
+    )
 
 
 def certificate_of(spec: Spec, values: PolicyValues) -> Certificate:
@@ -92,27 +98,28 @@ def finite(number: float) -> float | None:
 
 
 def _report(budget: Budget, values: PolicyValues) -> ConstraintReport:
-    value, error = values.value[budget.signal], values.error[budget.signal]
-    slack = budget.sign * (budget.limit - value)
-    room = slack + BUDGET_TOLERANCE * max(1, abs(budget.limit))
+    value, found = values.value[budget.signal], values.sums[budget.signal]
     return ConstraintReport(
         **budget.as_fields(),
         value=finite(value),
-        bound=finite(value + budget.sign * error),
-        slack=finite(slack),
-        verdict="certified" if room - error >= 0 else "violated" if room + error < 0 else "not_certified",
+        bound=finite(found.worst(budget)),
+        slack=finite(budget.sign * (budget.limit - value)),
+        verdict=found.verdict(budget),
     )
 
 
 def _explain(budget: Budget, values: PolicyValues, verdict: Verdict) -> str:
-    value, error = values.value[budget.signal], values.error[budget.signal]
+    value, error = values.value[budget.signal], values.sums[budget.signal].error
     limit = f"its budget of {budget}"
     if math.isnan(value):
+        if verdict == "violated":
+            return f"On the model, {budget.signal} breaks {limit}."
         return f"On the model, {budget.signal} has no definite value to set against {limit}."
     if math.isinf(value):
         return f"On the model, {budget.signal} {'grows' if value > 0 else 'falls'} without end, past {limit}."
     if verdict == "violated":
-        return f"On the model, {budget.signal} is {value:.9g}, which breaks {limit}."
+        amount = "tiny but not zero" if abs(value) == TINY else f"{value:.9g}"
+        return f"On the model, {budget.signal} is {amount}, which breaks {limit}."
     return (
         f"On the model, {budget.signal} is {value:.9g}, but the numerical error may reach {error:.2g}, "
         f"which is too much to tell whether it keeps {limit}."

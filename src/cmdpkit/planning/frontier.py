@@ -1,6 +1,9 @@
 """`frontier`: the best objective as one budget varies, and the plan at the problem's own budget."""
 
 from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from operator import and_
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,15 +11,21 @@ from pydantic import Field, model_validator
 
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance
-from cmdpkit.planning.plan import check_constraints, check_signal, plan_and_keep
+from cmdpkit.limits import MAX_MAGNITUDE
+from cmdpkit.planning.choice import choose_policy
+from cmdpkit.planning.plan import OUT_OF_REACH, check_constraints, check_signal, plan_and_keep
 from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
-from cmdpkit.planning.tracing import NoFrontierError, Tracer
+from cmdpkit.planning.tracing import NoFrontierError, Tangent, Tracer
+from cmdpkit.planning.zero_budgets import bans_of
 from cmdpkit.results.planning import Corner, Frontier
+from cmdpkit.results.result import Result
 from cmdpkit.solver import Algorithm, Answer, Progress
-from cmdpkit.spec import Number, Spec
+from cmdpkit.spec import Budget, Constraint, Number, Spec
 
 # The share of the job that the plan at the problem's own budget stands for.
 PLAN_SHARE = 0.1
+# Where a policy may not reach the line, a plan is made at no more than this many budgets to see.
+MOST_CHECKS = 16
 
 
 class FrontierOptions(PlanOptions):
@@ -52,11 +61,12 @@ def frontier(
     answer, found = plan_and_keep(instance, options, reporter)
     if found is None:
         return answer
-    if found.is_restricted:  # perhaps by the very budget that is to vary
+    # The varied budget must rule out no pair, and any other of zero must hold at every point.
+    if found.is_restricted or any(ban.signal != signal for ban in bans_of(instance)):
         found = find_optimum(instance, options, reporter, lenient=signal) or found
     traced: Frontier | None
     try:
-        traced, notes = _trace(instance.spec, found, options, reporter)
+        traced, notes = _trace(instance, found, options, reporter, answer.result)
     except NoFrontierError as cause:
         traced, notes = None, [f"There is no frontier to show: {cause}."]
     result = answer.result
@@ -67,8 +77,9 @@ def frontier(
 
 
 def _trace(
-    spec: Spec, found: Plan, options: FrontierOptions, reporter: Reporter
+    instance: Instance, found: Plan, options: FrontierOptions, reporter: Reporter, own: Result
 ) -> tuple[Frontier, list[str]]:
+    spec = instance.spec
     signal, side = _varied(spec, options)
     sign = 1 if side == "at_most" else -1
     row = sign * np.eye(len(spec.signals))[spec.signals.index(signal)]
@@ -87,8 +98,44 @@ def _trace(
         for each in points
     ]
     cut_short = [f"The frontier was cut short at {len(corners):,} corners, which are within {gap:.3g} of it."]
-    traced = Frontier(signal=signal, side=side, corners=corners[::sign], gap=gap)
-    return traced, tracer.notes + (cut_short if gap else [])
+    others = [budget for budget, is_varied in zip(spec.budgets, varies, strict=True) if not is_varied]
+
+    def is_reached(cost: float) -> bool:
+        budgets = *others, Budget(signal, sign, sign * cost)
+        there = with_constraints(instance, [Constraint(**each.as_fields()) for each in budgets])
+        if there.spec.signals != spec.signals:  # the search numbers the signals in their first order
+            loose = [Constraint(signal=name, at_most=MAX_MAGNITUDE) for name in spec.signals[1:]]
+            there = with_constraints(instance, loose + there.spec.constraints)
+        return choose_policy(there, found.search, *tracer.optimum_at(cost)).reaches_optimum
+
+    doubtful = _doubtful_costs(spec, points, found)
+    falls_short = bool(doubtful) and own.plan is not None and own.plan.stopped_early is False
+    why = None
+    if falls_short or not all(map(is_reached, doubtful[:MOST_CHECKS])):
+        why = f"At some budgets no stationary policy was found that reaches it, {OUT_OF_REACH}."
+    elif len(doubtful) > MOST_CHECKS:
+        why = f"Not every budget was checked for a stationary policy that reaches it, {OUT_OF_REACH}."
+    notes = tracer.notes + (cut_short if gap else [])
+    if why:
+        notes.append(f"The frontier's line is a bound, which no policy beats. {why}")
+    return Frontier(signal=signal, side=side, corners=corners[::sign], gap=gap, is_bound=bool(why)), notes
+
+
+def _doubtful_costs(spec: Spec, points: list[Tangent], found: Plan) -> list[float]:
+    """The middles of the edges, and the corners, that mix policies whose flows may not meet."""
+
+    def may_fall_apart(*ends: Tangent) -> bool:
+        columns = [column for end in ends for column in end.columns]
+        if spec.criterion.type == "total" and found.search.method == "column_generation":
+            return any(column.is_loop for column in columns)
+        if spec.criterion.type not in ("total", "average"):
+            return False
+        if len(columns) == 1 and columns[0].settles_in is not None:
+            return False
+        return not reduce(and_, (column.settles_in or 0 for column in columns))
+
+    edges = [(left.cost + right.cost) / 2 for left, right in pairwise(points) if may_fall_apart(left, right)]
+    return edges + [point.cost for point in points if may_fall_apart(point)]
 
 
 def _varied(spec: Spec, options: FrontierOptions) -> tuple[str, Literal["at_most", "at_least"]]:

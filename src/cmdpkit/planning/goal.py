@@ -1,13 +1,14 @@
 """A question put to the planner, and its answer. Both speak of the signals' values, in the user's units."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
-from cmdpkit.planning.evaluation import BUDGET_TOLERANCE
 from cmdpkit.planning.pricer import Column, Pricer
+from cmdpkit.planning.sums import BUDGET_TOLERANCE
 from cmdpkit.spec import Spec
 
 Status = Literal["optimal", "infeasible", "unbounded", "limit_reached"]
@@ -45,11 +46,11 @@ class Goal:
             ),
         )
 
-    @property
+    @cached_property
     def scales(self) -> Floats:
         """The size against which each budget's excess is measured.
 
-        Like the verdict's, it is at most max(1, |limit|), unless rounding would then swamp the excess.
+        It is the limit, as in the verdict, unless that is so small that rounding may swamp the excess.
         """
         typical = np.abs(self.rows) @ self.typical
         least = np.minimum(typical, np.maximum(1, LEAST_SCALE * typical))
@@ -74,6 +75,11 @@ class Goal:
         typical = self.typical.copy()
         typical[at] = max(size, FINEST_STEP * typical[at])
         return replace(self, typical=typical)
+
+    def at_sizes(self, sizes: Floats) -> Self | None:
+        """The same goal for signals whose sums are no larger than these. None if that changes little."""
+        finer = replace(self, typical=np.clip(sizes, FINEST_STEP * self.typical, self.typical))
+        return finer if (finer.scales < self.scales / 10).any() else None
 
     def excess(self, values: Floats) -> Floats:
         return np.maximum(self.rows @ values - self.limits, 0) / self.scales

@@ -9,9 +9,9 @@ from cmdpkit.arrays import Flags, Floats, Offsets
 from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Tick, compact
 from cmdpkit.planning.krylov import Indices, Matrix, for_kernels
-from cmdpkit.planning.policy_values import model_of
 from cmdpkit.planning.pricer import TIE, Column, Offer, Pricer
 from cmdpkit.planning.recurrence import policy_matrix
+from cmdpkit.planning.usage import model_of
 
 # How many outcomes a kernel visits between ticks.
 OUTCOMES_PER_CALL = 50_000_000

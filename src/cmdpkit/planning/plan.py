@@ -10,14 +10,21 @@ from cmdpkit.labels import preview
 from cmdpkit.planning.choice import Candidate, choose_policy
 from cmdpkit.planning.endings import NEVER_ENDS, infeasible, unbounded
 from cmdpkit.planning.evaluation import certificate_of, finite, objective_of
-from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
+from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, look_closer, with_constraints
 from cmdpkit.planning.policy_values import policy_values
 from cmdpkit.planning.search import LEEWAY
+from cmdpkit.planning.sums import BUDGET_TOLERANCE
 from cmdpkit.planning.total import has_traps
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Result
 from cmdpkit.solver import Algorithm, Answer, Progress, ignore_progress
 from cmdpkit.spec import Average, Constraint
+
+# Each closer look at a budget can show a risk that is smaller still.
+MOST_LOOKS = 4
+# A policy that beats the dual bound by this share, beyond what its budgets' tolerance buys, disproves it.
+DISPROOF = 1e-5
+OUT_OF_REACH = "which may take one that counts its steps or remembers a first toss of a coin"
 
 
 def plan(instance: Instance, options: PlanOptions, rng: np.random.Generator, progress: Progress) -> Answer:
@@ -40,12 +47,21 @@ def plan_and_keep(instance: Instance, options: PlanOptions, reporter: Reporter) 
     if found is None:
         return Answer(infeasible(spec, None), None, options), None
 
-    options = options.model_copy(update={"method": found.search.method})
-    if found.optimum.status == "infeasible":
-        return Answer(infeasible(spec, found), None, options), found
-    if found.optimum.status == "unbounded":
-        return Answer(unbounded(spec, found), None, options), found
-    chosen = choose_policy(instance, found.search, found.goal, found.optimum)
+    for looks_left in reversed(range(MOST_LOOKS)):
+        options = options.model_copy(update={"method": found.search.method})
+        if found.optimum.status == "infeasible":
+            return Answer(infeasible(spec, found), None, options), found
+        if found.optimum.status == "unbounded":
+            return Answer(unbounded(spec, found), None, options), found
+        chosen = choose_policy(instance, found.search, found.goal, found.optimum)
+        is_done = chosen.reaches_optimum and found.optimum.status == "optimal"
+        if is_done or found.search.rounds >= found.search.most_rounds or not looks_left:
+            break
+        direct = policy_values(instance, found.search.pricer.policy(found.optimum.flows()), reporter.tick)
+        closer = look_closer(spec, found, direct)
+        if closer is None or (chosen.keeps_budgets and closer.optimum.status == "infeasible"):
+            break
+        found = closer
     result = _result(instance, found, chosen)
     if traps:
         result = result.model_copy(update={"notes": [*result.notes, NEVER_ENDS]})
@@ -67,13 +83,12 @@ def check_signal(instance: Instance, signal: str, *, field: str) -> None:
 
 def _result(instance: Instance, found: Plan, chosen: Candidate) -> Result:
     spec, search, optimum = instance.spec, found.search, found.optimum
-    bound = optimum.bound
-    if chosen.keeps_budgets:
-        bound = max(bound, chosen.worth)  # rounding can leave the two in the wrong order
+    bound, scale = optimum.bound, found.goal.scale_of(optimum.values)
+    if chosen.keeps_budgets and chosen.worth > bound:  # rounding can leave the two in the wrong order
+        bought = 0.0 if optimum.prices is None else BUDGET_TOLERANCE * optimum.prices @ found.goal.scales
+        bound = chosen.worth if chosen.worth - bound <= DISPROOF * scale + bought else np.inf
     gap = abs(bound - chosen.worth)
-    is_optimal = chosen.reaches_optimum and gap <= LEEWAY * search.tolerance * found.goal.scale_of(
-        optimum.values
-    )
+    is_optimal = chosen.reaches_optimum and gap <= LEEWAY * search.tolerance * scale
 
     certificate = chosen.certificate
     if optimum.status == "optimal" and optimum.prices is not None:
@@ -96,20 +111,27 @@ def _result(instance: Instance, found: Plan, chosen: Candidate) -> Result:
             iterations=search.rounds,
             dual_bound=finite(spec.objective_sign * bound),
             gap=finite(gap),
+            stopped_early=None if is_optimal else not _is_out_of_reach(instance, found, chosen),
         ),
         notes=notes if is_optimal else [_why_not_optimal(instance, found, chosen, gap), *notes],
     )
 
 
+def _is_out_of_reach(instance: Instance, found: Plan, chosen: Candidate) -> bool:
+    """Whether the search finished, on a mixture whose flows may fall into parts that do not meet."""
+    can_fall_apart = instance.spec.criterion.type == "average" or any(
+        each.is_loop for each in found.optimum.columns
+    )
+    can_fall_apart |= instance.spec.criterion.type == "total" and found.search.method == "linear_program"
+    return can_fall_apart and found.optimum.status == "optimal" and not chosen.reaches_optimum
+
+
 def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: float) -> str:
-    search, can_fall_apart = found.search, instance.spec.criterion.type in ("total", "average")
+    search = found.search
     if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
         cause = f"The search stopped at its limit of {search.most_rounds:,} iterations."
-    elif found.optimum.status == "optimal" and not chosen.reaches_optimum and can_fall_apart:
-        cause = (
-            "No stationary policy was found that reaches the dual bound, which may take one that counts "
-            "its steps or remembers a first toss of a coin."
-        )
+    elif _is_out_of_reach(instance, found, chosen):
+        cause = f"No stationary policy was found that reaches the dual bound, {OUT_OF_REACH}."
     else:
         cause = "The search stopped short of the tolerance, through rounding error or a failure of HiGHS."
     if not chosen.keeps_budgets:

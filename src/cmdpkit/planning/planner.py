@@ -15,15 +15,16 @@ from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
 from cmdpkit.planning.discounted import DiscountedPricer
 from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.pricer import Pricer
 from cmdpkit.planning.search import LEEWAY, Search, choose_method
 from cmdpkit.planning.total import total_pricer
 from cmdpkit.planning.zero_budgets import (
     bans_of,
+    clean_average_pricer,
     clean_pairs,
     costly_pairs,
     spends_nothing,
-    with_risks_charged,
 )
 from cmdpkit.record import Record
 from cmdpkit.solver import Point, Progress
@@ -75,23 +76,45 @@ def find_optimum(
     """None if the criterion is `total` and no policy is sure to end the episode.
 
     A budget of zero on the `lenient` signal rules out no pair, so the search can be asked about looser ones.
+    The others then do so even if this optimum would keep them anyway.
     """
     pricer = _pricer_for(instance, reporter.tick)
     if pricer is None:
         return None
     found = _search(instance.spec, pricer, options, reporter)
     optimum, bans = found.optimum, [ban for ban in bans_of(instance) if ban.signal != lenient]
-    if not bans or optimum.status == "infeasible":
+    if not bans or (optimum.status == "infeasible" and lenient is None):
         return found
 
     # The search cannot see a tiny risk, nor that a budget of zero shuts the way into a loop.
     is_sound = optimum.status == "optimal" and not any(each.is_loop for each in optimum.columns)
-    if is_sound and spends_nothing(instance, pricer.policy(optimum.flows()), bans, reporter.tick):
+    policy = pricer.policy(optimum.flows()) if is_sound else None
+    if policy is not None and lenient is None and spends_nothing(instance, policy, bans, reporter.tick):
         return found
-    if (pricer := _pricer_for(instance, reporter.tick, bans)) is None:
-        return found
-    strict = replace(_search(instance.spec, pricer, options, reporter), is_restricted=True)
-    return found if is_sound and strict.optimum.status != "optimal" else strict
+    if clean := _pricer_for(instance, reporter.tick, bans):
+        strict = replace(_search(instance.spec, clean, options, reporter), is_restricted=True)
+        if policy is None or lenient or strict.optimum.status != "infeasible":
+            return strict
+    # No policy keeps the bans. The nearest budgets are those of the least risk.
+    if policy is not None:
+        found = look_closer(instance.spec, found, policy_values(instance, policy, reporter.tick)) or found
+    return replace(found, optimum=replace(found.optimum, status="infeasible"))
+
+
+def look_closer(spec: Spec, found: Plan, values: PolicyValues) -> Plan | None:
+    """Search again, if a budget, or the excess of a policy with these values, was too small to be seen."""
+    sizes = np.full(len(spec.signals), np.inf)
+    for budget in spec.budgets:
+        each = values.sums[budget.signal]
+        if (budget.limit or each.verdict(budget) != "certified") and math.isfinite(each.value):
+            sizes[spec.signals.index(budget.signal)] = max(each.gains + each.losses, abs(budget.limit))
+    if (finer := found.goal.at_sizes(sizes)) is None:
+        return None
+    # The whole LP holds its flows only to an absolute tolerance.
+    search = replace(found.search, method="column_generation")
+    optimum = search.optimise(finer)
+    is_settled = optimum.status in ("optimal", "infeasible")
+    return replace(found, search=search, goal=finer, optimum=optimum) if is_settled else None
 
 
 def _search(spec: Spec, pricer: Pricer, options: PlanOptions, reporter: Reporter) -> Plan:
@@ -136,7 +159,11 @@ def _pricer_for(instance: Instance, tick: Tick, bans: Sequence[Budget] = ()) -> 
     if spec.criterion.type == "total":
         return total_pricer(instance, tick, costly_pairs(instance, bans)[0] if bans else None)
     if spec.criterion.type == "average":
-        return AveragePricer(with_risks_charged(instance, bans) if bans else Decisions.of(instance), tick)
+        return (
+            clean_average_pricer(instance, bans, tick)
+            if bans
+            else AveragePricer(Decisions.of(instance), tick)
+        )
     if bans and (clean := clean_pairs(instance, costly_pairs(instance, bans))) is None:
         return None
     if spec.horizon:

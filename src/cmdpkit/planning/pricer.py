@@ -23,6 +23,8 @@ class Column:
     """(V,) Its variables in the occupancy LP. Made on demand, since few columns are used in the end."""
     is_loop: bool = False
     """Under `total`, one step of a loop that never ends the episode. Any multiple of it may be added."""
+    settles_in: int | None = None
+    """Under `average`, a bit for each state of the one class that every start leads to, or else 0."""
 
 
 @dataclass(frozen=True, eq=False)

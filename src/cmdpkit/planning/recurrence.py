@@ -53,6 +53,21 @@ def lasting_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Fl
     return np.array(lasting)
 
 
+def surely_reaching(
+    pair_state: Codes, successors: csr_array, usable: Flags, arrives: Flags, tick: Tick
+) -> Flags:
+    """(K,) The usable pairs after which a policy can still be sure to take one that `arrives`."""
+    states = successors.shape[1]
+    while True:
+        tick()
+        taking = policy_matrix(pair_state, usable.astype(np.float64), states)
+        doomed = ~reachable((taking @ successors).T, taking @ arrives > 0)
+        risky = usable & (successors @ doomed > 0)
+        if not risky.any():
+            return usable
+        usable = lasting_pairs(pair_state, successors, usable & ~risky)
+
+
 def closed_classes(matrix: csr_array, can_end: Flags) -> Codes:
     """(S,) Numbers from 0 for the classes that the chain never leaves, and TRANSIENT elsewhere."""
     count, component = connected_components(matrix, connection="strong")
@@ -69,8 +84,10 @@ class Recurrence:
     `matrix` stores no zeros, and `can_end` marks the rows that sum to less than 1.
     """
 
-    def __init__(self, matrix: csr_array, can_end: Flags, tick: Tick = no_tick) -> None:
-        self._matrix, self._can_end, self._tick = matrix, can_end, tick
+    def __init__(
+        self, matrix: csr_array, can_end: Flags, tick: Tick = no_tick, *, refines: bool = False
+    ) -> None:
+        self._matrix, self._can_end, self._tick, self._refines = matrix, can_end, tick, refines
         self.label = closed_classes(matrix, can_end)
         self.recurrent = self.label != TRANSIENT
         self.classes = int(self.label.max(initial=TRANSIENT)) + 1
@@ -78,7 +95,7 @@ class Recurrence:
     @cached_property
     def transient(self) -> Chain:
         """The chain, stopped as it enters a closed class."""
-        return Chain(self._between(~self.recurrent, ~self.recurrent), tick=self._tick)
+        return Chain(self._between(~self.recurrent, ~self.recurrent), refines=self._refines, tick=self._tick)
 
     def per_class(self, values: Floats | Flags) -> Floats:
         """(S,) to (classes,): the sum over each class."""
@@ -119,10 +136,18 @@ class Recurrence:
         """(S,) A bound on the error of `stationary`."""
         error = self._tour.occupancy_error(self._is_home.astype(np.float64), self._visits_per_tour)
         if not np.isfinite(error).all():
-            return self.recurrent.astype(np.float64)
+            return np.where(self.recurrent, np.inf, 0)
         error = self._as_shares(error * self.recurrent)
         total = self.spread(self.per_class(error))
-        return np.where(total < 0.5, 2 * (error + total * self.stationary), 1.0)
+        return np.where(total < 0.5, 2 * (error + total * self.stationary), np.inf)
+
+    def longest_tour(self) -> float:
+        """A bound on the expected steps from any state of a class to its home."""
+        return self._tour.longest_stay() if self.classes else 0.0
+
+    def longest_passage(self) -> float:
+        """A bound on the expected steps from any state to an ending or a closed class."""
+        return 0.0 if self.recurrent.all() else self.transient.longest_stay()
 
     def gain_and_bias(self, reward: Floats) -> tuple[Floats, Floats]:
         """(S,) each: the long-run mean of `reward`, and the sum of what is earned above that mean."""
@@ -132,6 +157,8 @@ class Recurrence:
         else:
             gain += self.transient.values(~self.recurrent * (self._matrix @ gain))
         bias = self._tour.values(self.recurrent * (reward - gain))
+        if self.recurrent.all():
+            return gain, bias
         return gain, bias + self.transient.values(~self.recurrent * (reward - gain + self._matrix @ bias))
 
     @cached_property
@@ -146,7 +173,7 @@ class Recurrence:
     @cached_property
     def _tour(self) -> Chain:
         """The chain within its classes, stopped as it comes home."""
-        return Chain(self._between(self.recurrent, ~self._is_home), tick=self._tick)
+        return Chain(self._between(self.recurrent, ~self._is_home), refines=self._refines, tick=self._tick)
 
     @cached_property
     def _visits_per_tour(self) -> Floats:
@@ -156,6 +183,8 @@ class Recurrence:
         return visits * self.spread(1 / self.per_class(self._visits_per_tour))
 
     def _between(self, sources: Flags, targets: Flags) -> csr_array:
+        if sources.all() and targets.all():
+            return self._matrix
         matrix = self._matrix.copy()
         matrix.data *= np.repeat(sources, np.diff(matrix.indptr)) & targets[matrix.indices]
         matrix.eliminate_zeros()

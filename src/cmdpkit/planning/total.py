@@ -4,6 +4,7 @@ Policy iteration starts from such a policy. If a step of it closes a loop, that 
 turn (Bertsekas and Tsitsiklis, 1991), and it is offered as a column of its own.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,13 @@ from cmdpkit.arrays import Codes, Flags, Floats
 from cmdpkit.instance import Instance
 from cmdpkit.planning.chain import Chain, Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.discounted import DiscountedPricer
+from cmdpkit.planning.discounted import DiscountedPricer, rounding_margin
+from cmdpkit.planning.elimination import TooLargeError
+from cmdpkit.planning.policy_values import resting_states
+from cmdpkit.planning.precise import LONGEST_STAY
 from cmdpkit.planning.pricer import Column, Pricer
-from cmdpkit.planning.recurrence import Recurrence, distances, lasting_pairs, reachable
+from cmdpkit.planning.recurrence import Recurrence, distances, policy_matrix, reachable, surely_reaching
+from cmdpkit.planning.usage import model_of
 
 # A loop that earns less than this share of its turnover earns only rounding error.
 BREAK_EVEN = 1e-10
@@ -39,6 +44,25 @@ class TotalPricer(DiscountedPricer):
     def _steps_ahead(self) -> float:
         return 1 + self._occupancy.sum()
 
+    def _longest_stay(self) -> float:
+        """Under the last policy, or one that takes the actions that seem to tie with its own.
+
+        A gain below rounding is no tie if it can be had again and again, as by a long shot that is free.
+        """
+        decisions, values = self._decisions, self._values
+        if decisions.ending.min() * LONGEST_STAY >= 1:
+            return 1 / decisions.ending.min()
+        if (stay := self._chain.longest_stay()) > LONGEST_STAY or not np.isfinite(values).all():
+            return stay
+        least = values - rounding_margin(values, refined=self._refines)
+        others = self._reward + decisions.successors @ values >= least[decisions.pair_state]
+        others[self.choice] = False
+        if not others.any():
+            return stay
+        others[self.choice] = ~np.logical_or.reduceat(others, decisions.first[:-1])
+        average, matrix = decisions.uniform_walk(others)
+        return max(stay, Recurrence(matrix, average @ decisions.can_end > 0, self._tick).longest_passage())
+
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A loop of `choice` that earns something. Changes that close any other loop are undone in place."""
         decisions = self._decisions
@@ -47,13 +71,14 @@ class TotalPricer(DiscountedPricer):
             if not recurrence.classes:
                 break
             turnover = np.abs(weights) @ np.abs(self.signals[:, choice])
-            gain = recurrence.per_class(
-                recurrence.stationary * (self._reward[choice] - BREAK_EVEN * turnover)
-            )
+            stationary = recurrence.stationary
+            if recurrence.longest_tour() > LONGEST_STAY:
+                with suppress(TooLargeError):
+                    stationary = self._precise.stationary(choice)
+            reward = weights @ self.signals[:, choice]
+            gain = recurrence.per_class(stationary * (reward - BREAK_EVEN * turnover))
             if gain.max() > 0:
-                flows = decisions.on_pairs(
-                    choice, recurrence.stationary * (recurrence.label == gain.argmax())
-                )
+                flows = decisions.on_pairs(choice, stationary * (recurrence.label == gain.argmax()))
                 return Column(self.signals @ flows, flows.copy, is_loop=True)
             choice[recurrence.recurrent] = self.choice[recurrence.recurrent]
         return None
@@ -62,23 +87,20 @@ class TotalPricer(DiscountedPricer):
 def total_pricer(instance: Instance, tick: Tick, barred: Flags | None = None) -> Pricer | None:
     """None if no policy is sure to end the episode. `barred` marks pairs that must not be used."""
     model = Decisions.of(instance)
-    at_rest = _at_rest(model)
+    at_rest = resting_states(instance)[instance.space.has_actions]
     ends = model.can_end | (model.successors @ at_rest > 0)
     usable = ~at_rest[model.pair_state]
     if barred is not None:
         usable &= ~barred
-    while True:
-        tick()
-        average, links = model.uniform_walk(usable)
-        steps_to_end = distances(links.T, average @ ends > 0)
-        doomed = np.isinf(steps_to_end) & ~at_rest
-        risky = usable & (model.successors @ doomed > 0)
-        if not risky.any():
-            break
+    average, links = model.uniform_walk(usable)
+    steps_to_end = distances(links.T, average @ ends > 0)
+    if (np.isinf(steps_to_end) & ~at_rest).any():
         # States at rest are endings, so for this they keep their pairs.
         resting = at_rest[model.pair_state]
-        usable = lasting_pairs(model.pair_state, model.successors, usable & ~risky | resting) & ~resting
-    if model.initial[doomed].any():
+        usable = surely_reaching(model.pair_state, model.successors, usable | resting, ends, tick) & ~resting
+        average, links = model.uniform_walk(usable)
+        steps_to_end = distances(links.T, average @ ends > 0)
+    if model.initial[np.isinf(steps_to_end) & ~at_rest].any():
         return None
 
     homeward = _homeward(model, usable, ends, np.where(np.isinf(steps_to_end), 0, steps_to_end + 1))
@@ -91,16 +113,11 @@ def total_pricer(instance: Instance, tick: Tick, barred: Flags | None = None) ->
 
 def has_traps(instance: Instance) -> bool:
     """Whether an episode can come to a state from which it can neither end nor come to rest."""
-    model = Decisions.of(instance)
-    average, links = model.uniform_walk(np.ones_like(model.can_end))
-    can_finish = reachable(links.T, (average @ model.can_end > 0) | _at_rest(model))
-    return not can_finish[reachable(links, model.initial > 0)].all()
-
-
-def _at_rest(model: Decisions) -> Flags:
-    """(S,) Where nothing more can happen: an absorbing state that pays nothing is as good as terminal."""
-    average, links = model.uniform_walk(np.ones_like(model.can_end))
-    return ~reachable(links.T, average @ (model.can_end | model.signals.any(axis=0)) > 0)
+    space, dynamics = instance.space, model_of(instance).at(0)
+    anything = policy_matrix(space.pair_state, np.ones(space.pairs), len(space.states))
+    links = anything @ dynamics.successors
+    stuck = ~reachable(links.T, (anything @ dynamics.ending > 0) | resting_states(instance))
+    return bool(stuck.any() and stuck[reachable(links, instance.initial > 0)].any())
 
 
 def _homeward(model: Decisions, usable: Flags, ends: Flags, steps_to_end: Floats) -> Codes:

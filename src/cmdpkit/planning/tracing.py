@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 
 from cmdpkit.arrays import Floats
-from cmdpkit.planning.goal import Goal, Optimum
+from cmdpkit.planning.goal import LEAST_SCALE, Goal, Optimum
 from cmdpkit.planning.pricer import Column
 from cmdpkit.planning.search import Search
 
@@ -52,7 +52,13 @@ class Tracer:
         Where neither the range nor the frontier has an end, it stops a little past the problem's `own` limit.
         """
         search, others, row = self._search, self._others, self._row
-        cheapest, best = search.optimise(replace(others, objective=-row)), search.optimise(others)
+        best = search.optimise(others)
+        # A rare risk is measured against the most of it that the frontier spans.
+        if size := max(abs(float(row @ best.values)), abs(own)):
+            sizes = np.where(row == 0, np.inf, size)
+            if size < LEAST_SCALE * np.abs(row) @ others.typical and self._has_one_sign():
+                others = self._others = replace(others, typical=np.minimum(others.typical, sizes))
+        cheapest = search.optimise(replace(others, objective=-row))
         reach = max(abs(own), 1)
         if cheapest.status != "unbounded":
             tightest = max(tightest, float(row @ self._keep(cheapest).values))
@@ -86,14 +92,24 @@ class Tracer:
                 advance(len(points) / most)
         return _corners(sorted(points), negligible), 0.0
 
+    def optimum_at(self, limit: float) -> tuple[Goal, Optimum]:
+        goal = self._others.with_row(self._row, limit)
+        return goal, self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
+
+    def _has_one_sign(self) -> bool:
+        signal = self._row @ self._search.pricer.signals
+        return not signal.min() < 0 < signal.max()
+
     def _at_end(self, end: float, other_end: float) -> Tangent:
         for share in STEPS_INSIDE:
             limit = end + share * (other_end - end)
-            optimum = self._optimise(self._others.with_row(self._row, limit))
+            _, optimum = self.optimum_at(limit)
             if optimum.status != "limit_reached":
                 break
         self._keep(optimum)
         assert optimum.prices is not None
+        if limit == 0 and self._has_one_sign():  # a cost too small for the search to see may have bought much
+            limit = max(limit, float(self._row @ self._search.pricer.flow_signals() @ optimum.flows()))
         return Tangent(
             limit, float(self._others.objective @ optimum.values), optimum.prices[-1], optimum.columns
         )
@@ -107,9 +123,6 @@ class Tracer:
         columns = [replace(column, flows=partial(np.empty, 0)) for column in optimum.columns]
         values = optimum.values
         return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
-
-    def _optimise(self, goal: Goal) -> Optimum:
-        return self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
 
     def _keep(self, optimum: Optimum) -> Optimum:
         self._seeds.append(replace(_solved(optimum), tried=[]))

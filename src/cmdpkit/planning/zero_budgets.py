@@ -6,10 +6,12 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.instance import Instance
+from cmdpkit.planning.average import AveragePricer
 from cmdpkit.planning.chain import Tick
 from cmdpkit.planning.decisions import Decisions
-from cmdpkit.planning.policy_values import model_of, policy_values
-from cmdpkit.planning.recurrence import lasting_pairs
+from cmdpkit.planning.recurrence import lasting_pairs, surely_reaching
+from cmdpkit.planning.sums import part
+from cmdpkit.planning.usage import PolicyChain, model_of, usage_over_horizon
 from cmdpkit.spec import Budget
 
 
@@ -19,14 +21,16 @@ def bans_of(instance: Instance) -> list[Budget]:
     return [
         budget
         for budget in instance.spec.budgets
-        if budget.limit == 0 and all((budget.sign * each.mean(budget.signal)).min() >= 0 for each in steps)
+        if budget.limit == 0 and not any(part(each, budget.signal, -budget.sign).any() for each in steps)
     ]
 
 
 def spends_nothing(instance: Instance, policy: Floats, bans: Sequence[Budget], tick: Tick) -> bool:
-    """A costly pair within reach adds to the error, even if it is too rare to add to the value."""
-    values = policy_values(instance, policy, tick)
-    return not any(values.value[ban.signal] or values.error[ban.signal] for ban in bans)
+    if instance.spec.horizon:
+        possible = usage_over_horizon(instance, policy, tick).possible
+    else:
+        possible = PolicyChain(instance, policy, tick).possible
+    return not (possible & costly_pairs(instance, bans).ravel()).any()
 
 
 def costly_pairs(instance: Instance, bans: Sequence[Budget]) -> Flags:
@@ -63,15 +67,23 @@ def _under_discount(instance: Instance, costly: Flags) -> Flags | None:
     return None if instance.initial[doomed].any() else safe | doomed[space.pair_state]
 
 
-def with_risks_charged(instance: Instance, bans: Sequence[Budget]) -> Decisions:
+def clean_average_pricer(instance: Instance, bans: Sequence[Budget], tick: Tick) -> AveragePricer | None:
     """For a long-run mean, under which a costly pair is free if it is taken only on the way.
 
-    Each pair that may lead to a costly one is charged a whole step, so that the search can see it.
+    The pairs that are kept leave a policy sure to end, or to settle where it needs no costly one. None if
+    the start has no such pair. Each that may lead to a costly one is charged a whole step, to be seen.
     """
     model = Decisions.of(instance)
-    risky = ~lasting_pairs(model.pair_state, model.successors, ~costly_pairs(instance, bans)[0])
+    clean = lasting_pairs(model.pair_state, model.successors, ~costly_pairs(instance, bans)[0])
+    kept = surely_reaching(model.pair_state, model.successors, model.kept, clean | model.can_end, tick)
+    if model.initial[np.bincount(model.pair_state[kept], minlength=model.states) == 0].any():
+        return None
+    if not kept.any():  # every episode is over before it starts
+        return AveragePricer(model, tick)
+    model = Decisions.of(instance, kept, model.first[:-1].astype(np.int32))
+    banned = np.zeros(len(model.signals))
     for ban in bans:
-        signal = model.signals[instance.spec.signals.index(ban.signal)]
-        if signal.any():
-            signal[risky] = ban.sign * np.abs(signal).max()
-    return model
+        at = instance.spec.signals.index(ban.signal)
+        if size := np.abs(model.signals[at]).max():
+            model.signals[at, ~clean[kept]], banned[at] = ban.sign * size, ban.sign / size
+    return AveragePricer(model, tick, banned)

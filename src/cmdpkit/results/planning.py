@@ -14,6 +14,9 @@ class PlanReport(Record):
     """No policy that keeps the budgets has a better objective."""
     gap: float | None
     """The distance from the returned policy's objective to the dual bound."""
+    stopped_early: Omitted[bool] = None
+    """For a plan that is not optimal. False if the search finished, and no policy that it can return was
+    found to reach the dual bound."""
     nearest_budgets: Omitted[list[Constraint]] = None
     """For an infeasible problem, the nearest budgets that can be met."""
 
@@ -32,3 +35,5 @@ class Frontier(Record):
     """In order of budget."""
     gap: float = 0.0
     """The most by which the best objective can beat the lines between the corners."""
+    is_bound: bool = False
+    """No policy beats the line, but a plan may fall short of it. The result's notes say why."""

@@ -17,7 +17,11 @@ Outcome = Literal["optimal", "learned", "evaluated", "infeasible", "unbounded", 
 class Objective(Record):
     signal: str
     value: float | None
-    """Exact on a model, and otherwise an estimate. Null when there is no policy or no finite value."""
+    """Exact on a model, and otherwise an estimate. Null with no policy, or no finite value to trust."""
+    error: Omitted[float] = None
+    """On a model, a bound on the numerical error of `value`."""
+    diverges_to: Omitted[Literal["infinity", "-infinity"]] = None
+    """For a sum that grows or falls without limit."""
     interval: Omitted[tuple[float, float]] = None
     """Around an estimate, at the certificate's confidence."""
     true_value: Omitted[float] = None

@@ -9,7 +9,7 @@ from cmdpkit.results.planning import Frontier
 from cmdpkit.spec import Constraint
 
 if TYPE_CHECKING:
-    from cmdpkit.results.result import Result
+    from cmdpkit.results.result import Objective, Result
 
 
 def summarise(result: "Result") -> str:
@@ -51,8 +51,8 @@ def _sections(result: "Result") -> Iterator[str]:
         yield _frontier(result.frontier)
     if rounded := result.rounded:
         yield (
-            f"With only the likeliest action in each state, {rounded.objective.signal} is "
-            f"{_text(rounded.objective.value)} and the verdict is {rounded.certificate.verdict}."
+            f"With only the likeliest action in each state, {_statement(rounded.objective)} "
+            f"and the verdict is {rounded.certificate.verdict}."
         )
     if result.behaviour:
         yield _behaviour(result.behaviour)
@@ -65,6 +65,10 @@ def _sections(result: "Result") -> Iterator[str]:
 def _objective(result: "Result") -> str:
     objective, exact = result.objective, result.certificate.basis == "model"
     lines = [f"Outcome: {result.outcome.replace('_', ' ')}"]
+    if result.plan and result.plan.stopped_early is False:
+        lines[0] += " (the search finished, but no stationary policy was found that reaches the bound)"
+    if objective.value is None and exact and result.outcome not in ("infeasible", "unbounded"):
+        lines.append(f"Objective: {_statement(objective)}")
     if objective.value is not None:
         details = ["exact" if exact else "estimate"]
         if objective.interval:
@@ -76,6 +80,16 @@ def _objective(result: "Result") -> str:
     if gap is not None and result.outcome != "optimal":
         lines.append(f"Gap to the best possible: {_text(gap)}")
     return "\n".join(lines)
+
+
+def _statement(objective: "Objective") -> str:
+    if objective.diverges_to == "infinity":
+        return f"{objective.signal} grows without limit (infinity)"
+    if objective.diverges_to == "-infinity":
+        return f"{objective.signal} falls without limit (minus infinity)"
+    if objective.value is None:
+        return f"{objective.signal} has no value that can be given"
+    return f"{objective.signal} is {_text(objective.value)}"
 
 
 def _constraints(certificate: Certificate) -> str:
@@ -100,8 +114,9 @@ def _constraints(certificate: Certificate) -> str:
 
 
 def _frontier(frontier: Frontier) -> str:
+    title = "Bound on the objective" if frontier.is_bound else "Best objective"
     return format_table(
-        (f"{frontier.signal} {frontier.side.replace('_', ' ')}", "Best objective"),
+        (f"{frontier.signal} {frontier.side.replace('_', ' ')}", title),
         [(corner.budget, corner.objective) for corner in frontier.corners],
     )
 

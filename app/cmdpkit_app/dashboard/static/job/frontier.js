@@ -64,9 +64,10 @@ export function frontierCard({ job, problem }) {
   drawFrontier(area, frontier.corners, titles, own, choose);
   const about = [
     "What each budget buys. Click a corner for its policy. ",
-    frontier.gap > 0
-      ? `Between corners, the best may beat the line by up to ${number(frontier.gap)}.`
-      : "The line is exact.",
+    frontier.gap > 0 && `Between corners, the best may beat the line by up to ${number(frontier.gap)}. `,
+    frontier.is_bound
+      ? "The line is a bound: a policy that you can download may fall short of it. The notes say why."
+      : frontier.gap === 0 && "The line is exact.",
     job.policy_rows != null && " The rest of this page is about the dashed budget.",
   ];
   return card(
