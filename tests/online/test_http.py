@@ -9,11 +9,15 @@ from examples import live_learner
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded
 from tests.online.problems import frozen_lake, true_totals
-from tests.online.test_live import SPEC, one_step
+from tests.online.test_live import FREE, SPEC, one_step
 
 
 def batch(name, episodes=3, cost=0):
     return {"id": name, "episodes": [one_step(cost=cost).model_dump()] * episodes}
+
+
+def uniform_batch(name, episodes):
+    return {"id": name, "episodes": [each.model_dump() for each in FREE] * (episodes // 2)}
 
 
 @pytest.fixture
@@ -95,7 +99,7 @@ def test_a_frozen_policy_keeps_its_own_rows_and_evidence(http, learner):
     assert http.get(f"{first}/certificate").json()["verdict"] == "not_certified"
     http.post(f"{learner}/episodes", json=batch("training", 20))
     for owner, name in ((first, "a"), (first, "a"), (second, "b")):
-        assert http.post(f"{owner}/episodes", json=batch(name, 200)).json()["episodes"] == 200
+        assert http.post(f"{owner}/episodes", json=uniform_batch(name, 200)).json()["episodes"] == 200
     assert http.get(f"{first}/policy").json() == rows != http.get(f"{learner}/policy").json()
     assert http.get(learner).json()["episodes"] == 20
     later, earlier = (each["certificate"] for each in http.get(f"{learner}/frozen").json()["items"])

@@ -156,3 +156,61 @@ def test_the_bound_holds_under_repeated_looks_where_a_fixed_size_bound_does_not(
     assert (bounds < chance).any(axis=1).mean() <= risk
     assert (normal < chance).any(axis=1).mean() > 3 * risk
     assert (bounds - mean)[:, -1].max() < 4 * np.sqrt(chance * (1 - chance) / looks[-1])
+
+
+def posted(batches, learner):
+    trial = Trial.begin(learner.setting.spec)
+    for batch in batches:
+        trial = trial.adding(learner.setting, learner.policy(), batch)
+        trial = Trial.model_validate_json(trial.model_dump_json())
+    return trial.certificate(learner.setting.spec)
+
+
+FREE = [one_step("calm"), one_step("bold")]
+
+
+@pytest.mark.parametrize("action", ["calm", "bold"])
+def test_a_policy_played_without_its_randomness_is_not_certified_however_the_episodes_are_posted(action):
+    certificate = posted([[one_step(action)]] * 300, learner_for())
+    assert (certificate.verdict, certificate.constraints[0].bound) == ("not_certified", None)
+    assert "do not take their actions" in certificate.reason
+    with pytest.raises(InputError, match="with its randomness"):
+        posted([[one_step(action)] * 300], learner_for())
+
+
+def test_a_reading_outside_its_range_voids_the_certificate_and_is_not_just_dropped():
+    assert posted([FREE * 200], learner_for()).verdict == "certified"
+    certificate = posted([FREE * 200, [one_step(cost=1.5)]], learner_for())
+    assert certificate.verdict == "not_certified"
+    assert "outside its declared range" in certificate.reason
+
+
+@pytest.mark.parametrize(
+    ("initial", "verdict"),
+    [({"in": 1}, "certified"), ({"in": 0.5, "far": 0.5}, "not_certified"), ({"far": 1}, "not_certified")],
+)
+def test_episodes_must_start_as_the_problem_says(initial, verdict):
+    assert posted([FREE * 200], learner_for(states=["in", "far", "out"], initial=initial)).verdict == verdict
+
+
+def test_good_early_episodes_do_not_cover_for_a_world_that_has_got_worse():
+    costly = [one_step("calm", 1), one_step("bold", 1)]
+    certificate = posted([FREE * 1000] + [costly] * 20, learner_for())
+    assert certificate.verdict == "not_certified"
+    assert "the latest break" in certificate.reason
+
+
+def test_honest_episodes_keep_their_certificate():
+    learner = learner_for(initial={"in": 1}, constraints=[{"signal": "cost", "at_most": 0.4}])
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        assert posted([play(learner.policy(), 50, rng) for _ in range(20)], learner).verdict == "certified"
+
+
+@pytest.mark.parametrize("side", ["at_most", "at_least"])
+def test_a_range_of_totals_that_the_learner_has_seen_broken_is_refused(side):
+    learner = learner_for(constraints=[{"signal": "cost", side: 0.2}])
+    learner.learn([one_step(cost=1), one_step()])
+    learner.check_episode_ranges({"cost": (0, 1)})
+    with pytest.raises(InputError, match="cost totals 1, outside"):
+        learner.check_episode_ranges({"cost": (0, 0.5)})

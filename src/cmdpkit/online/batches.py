@@ -11,8 +11,8 @@ from cmdpkit.online.resources import Episode
 from cmdpkit.space import NO_PAIR
 
 
-def read_episodes(setting: Setting, given: Sequence[Episode], *, whole: bool = False) -> Episodes:
-    """With `whole`, an episode that was cut off before the horizon is refused."""
+def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bool = False) -> Episodes:
+    """Evidence must be whole episodes. No reading bars it, since that would select episodes by outcome."""
     spec, space = setting.spec, setting.space
     for index, episode in enumerate(given):
         if len(episode.actions) > setting.horizon:
@@ -40,14 +40,14 @@ def read_episodes(setting: Setting, given: Sequence[Episode], *, whole: bool = F
     ended = space.terminal[visited[opening + lengths]] | [
         each.terminated and bool(each.actions) for each in given
     ]
-    if (cut_off := ~ended & (lengths < (setting.horizon if whole else 1))).any():
+    if (cut_off := ~ended & (lengths < (setting.horizon if as_evidence else 1))).any():
         index = cut_off.argmax()
         raise _error(index, f"stops after {lengths[index]} of {setting.horizon} steps and is not terminated")
     next_state = visited[before + 1]
     next_state[first[1:][ended & (lengths > 0)] - 1] = ENDED
 
     values = {name: np.concatenate([each.signals[name] for each in given]) for name in spec.signals}
-    for signal, (least, greatest) in (spec.ranges or {}).items():
+    for signal, (least, greatest) in ({} if as_evidence else spec.ranges or {}).items():
         if signal in values and (outside := (values[signal] < least) | (values[signal] > greatest)).any():
             row = outside.argmax()
             reading = f"{signal} = {values[signal][row]:g}"

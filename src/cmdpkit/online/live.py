@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cmdpkit.arrays import FLOAT_NOISE
 from cmdpkit.errors import InputError
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.curves import policy_point
@@ -91,6 +92,25 @@ class LiveLearner:
         learner = self._learner
         final = learner.final(lambda: None) if learner.data.played else learner.iterate
         return Policy.from_pairs(self.setting.space, final.policy)
+
+    def check_episode_ranges(self, episode_ranges: Mapping[str, tuple[float, float]]) -> None:
+        """Refuse a range of totals that the episodes learned from have already left."""
+        setting, data = self.setting, self._learner.data
+        for at, (signal, sign) in enumerate(zip(setting.signals, setting.signs, strict=True)):
+            if signal not in episode_ranges or not data.played:
+                continue
+            least, greatest = episode_ranges[signal]
+            lowest, highest = sorted(sign * data.total_range[:, at])
+            step_down, step_up = sorted(sign * data.step_range[:, at])
+            # An episode that was cut off could have come back inside, if a step can lead that way.
+            too_high = step_down >= 0 and highest > greatest + FLOAT_NOISE * abs(greatest)
+            seen = highest if too_high else lowest
+            if too_high or (step_up <= 0 and lowest < least - FLOAT_NOISE * abs(least)):
+                raise InputError(
+                    f"the learner has seen an episode whose {signal} totals {seen:g}, "
+                    f"outside the range of {least:g} to {greatest:g}",
+                    field=f"episode_ranges.{signal}",
+                )
 
     def state(self) -> dict[str, NDArray[Any]]:
         iterate = {name: getattr(self._learner.iterate, name) for name in _KEPT_OF_ITERATE}

@@ -4,20 +4,22 @@ It uses each episode's totals and nothing else, so it needs no Markov assumption
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.errors import InputError
 from cmdpkit.labels import preview
+from cmdpkit.online import refutation
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.confidence_sequence import upper_bound
-from cmdpkit.online.experience import Episodes, Setting
+from cmdpkit.online.experience import Setting
 from cmdpkit.online.resources import Episode
 from cmdpkit.policy import Policy
-from cmdpkit.record import Record
+from cmdpkit.record import Omitted, Record
 from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective
 from cmdpkit.spec import Budget, Spec
@@ -29,7 +31,13 @@ ASSUMPTIONS = [
 # A sum of readings may pass its declared range by this share, through rounding.
 ROUNDING = 1e-12
 # The chance that a batch which did follow the policy is refused for seeming not to.
-FALSE_ALARM = 1e-9
+FALSE_REFUSAL = 1e-9
+REFUTED = {
+    "policy": "Taken together, these episodes do not take their actions as the frozen policy does, so they "
+    "say nothing of it: freeze again, and draw each action with the frozen policy's probabilities.",
+    "initial": "These episodes do not start as the problem's initial says, so they say nothing of that "
+    "problem: start them so and freeze again, or make a learner for a problem without initial.",
+}
 
 
 class Tally(Record):
@@ -38,11 +46,11 @@ class Tally(Record):
     declared: tuple[float, float] | None
     """The least and greatest that a total can be."""
     exceeded: bool = False
-    """A total was outside `declared`."""
+    """A total was outside `declared`, or a step was outside the range that `declared` came from."""
     mean: float = 0.0
     scatter: float = 0.0
 
-    def adding(self, totals: Floats, before: int) -> Self:
+    def adding(self, totals: Floats, before: int, *, steps_inside: bool) -> Self:
         shift, share = float(totals.mean()) - self.mean, len(totals) / (before + len(totals))
         least, greatest = self.declared or (-math.inf, math.inf)
         inside = least - ROUNDING * abs(least) <= totals.min() and totals.max() <= greatest + ROUNDING * abs(
@@ -50,7 +58,7 @@ class Tally(Record):
         )
         return self.model_copy(
             update={
-                "exceeded": self.exceeded or not inside,
+                "exceeded": self.exceeded or not (inside and steps_inside),
                 "mean": self.mean + share * shift,
                 "scatter": self.scatter + float(totals.var()) * len(totals) + shift**2 * before * share,
             }
@@ -70,6 +78,12 @@ class Trial(Record):
     """From 1. A learner's n-th trial takes 1/(n(n + 1)) of the risk, so that retrying gains nothing."""
     episodes: int = 0
     tallies: dict[str, Tally]
+    starts: dict[str, int] = {}
+    """How many episodes began in each state, if the problem declares `initial`."""
+    against_policy: list[float] = []
+    against_budgets: list[list[float]] = []
+    """The bets of `refutation`. Those on a budget are over the latest batches that favour them most."""
+    refuted: Omitted[Literal["policy", "initial"]] = None
 
     @classmethod
     def begin(
@@ -80,12 +94,7 @@ class Trial(Record):
         ordinal: int = 1,
         episode_ranges: Mapping[str, tuple[float, float]] | None = None,
     ) -> Self:
-        assert spec.horizon is not None
-        # An episode may end at once, and then totals zero.
-        declared = {
-            signal: (spec.horizon * min(least, 0), spec.horizon * max(greatest, 0))
-            for signal, (least, greatest) in (spec.ranges or {}).items()
-        }
+        declared = _totals_from_ranges(spec)
         for signal, (least, greatest) in (episode_ranges or {}).items():
             field = f"episode_ranges.{signal}"
             if signal not in spec.signals:
@@ -99,29 +108,61 @@ class Trial(Record):
         return cls(confidence=confidence, ordinal=ordinal, tallies=tallies)
 
     def adding(self, setting: Setting, policy: Policy, episodes: Sequence[Episode]) -> Self:
-        batch = read_episodes(setting, episodes, whole=True)
-        _check_followed(setting, policy.on_pairs(setting.space, setting.horizon), batch)
+        spec, batch = setting.spec, read_episodes(setting, episodes, as_evidence=True)
+        against_policy = refutation.against_policy(
+            setting, policy.on_pairs(setting.space, setting.horizon), batch
+        )
+        if refutation.refutes(against_policy, FALSE_REFUSAL):
+            raise InputError(
+                "these episodes do not take their actions as the frozen policy does; play the policy that "
+                "was frozen, with its randomness, and not the one that the learner explores with",
+                field="episodes",
+            )
+        against_policy += self.against_policy or 0
+        refuted = self.refuted or ("policy" if refutation.refutes(against_policy) else None)
+        starts = Counter(self.starts)
+        if spec.initial:
+            starts.update(setting.space.states[state] for state in batch.start.tolist())
+            if refutation.refutes(refutation.against_initial(spec.initial, starts)):
+                refuted = refuted or "initial"
+
         totals = dict(zip(setting.signals, (batch.totals() * setting.signs).T, strict=True))
-        tallies = {name: tally.adding(totals[name], self.episodes) for name, tally in self.tallies.items()}
-        return self.model_copy(update={"episodes": self.episodes + len(episodes), "tallies": tallies})
+        least, greatest = setting.declared_range
+        inside = ((least <= batch.utility) & (batch.utility <= greatest)).all(axis=0)
+        from_steps, tallies = _totals_from_ranges(spec), {}
+        for name, tally in self.tallies.items():
+            rests_on_steps = name in from_steps and tally.declared == from_steps[name]
+            steps_inside = not rests_on_steps or inside[setting.signals.index(name)]
+            tallies[name] = tally.adding(totals[name], self.episodes, steps_inside=bool(steps_inside))
+        return self.model_copy(
+            update={
+                "episodes": self.episodes + len(episodes),
+                "tallies": tallies,
+                "starts": dict(starts),
+                "against_policy": against_policy.tolist(),
+                "against_budgets": [self._bets_on(at, each, totals) for at, each in enumerate(spec.budgets)],
+                "refuted": refuted,
+            }
+        )
 
     def objective(self, spec: Spec) -> Objective:
         tally = self.tallies[spec.objective]
         least, greatest = (tally.bound(sign, self.episodes, self._risk / 2) for sign in (-1, 1))
-        interval = None if least is None or greatest is None else (least, greatest)
+        interval = None if self.refuted or least is None or greatest is None else (least, greatest)
         return Objective(
             signal=spec.objective, value=tally.mean if self.episodes else None, interval=interval
         )
 
     def certificate(self, spec: Spec) -> Certificate:
-        reports = [self._report(budget, len(spec.budgets)) for budget in spec.budgets]
+        reports = [self._report(at, budget, len(spec.budgets)) for at, budget in enumerate(spec.budgets)]
         verdicts = [report.verdict for report in reports]
         verdict = joint_verdict(verdicts)
         if verdict == "certified":
             seen = f"On {self.episodes:,} episodes"
             reason = f"{seen}, the policy keeps every budget with {self._percent} confidence."
         else:
-            reason = self._explain(spec.budgets[verdicts.index(verdict)], verdict)
+            at = verdicts.index(verdict)
+            reason = self._explain(at, spec.budgets[at], verdict)
         constrained = {budget.signal: self.tallies[budget.signal].declared for budget in spec.budgets}
         ranges = [
             f"An episode's total of {signal} is always from {ends[0]:g} to {ends[1]:g}."
@@ -137,36 +178,55 @@ class Trial(Record):
             assumptions=ASSUMPTIONS + ranges,
         )
 
-    def _report(self, budget: Budget, budgets: int) -> ConstraintReport:
+    def _bets_on(self, at: int, budget: Budget, totals: Mapping[str, Floats]) -> list[float]:
+        """Page's cumulative sum, by batch, since the order within one means nothing."""
+        if (declared := self.tallies[budget.signal].declared) is None:
+            return []
+        sign, least = budget.sign, min(budget.sign * end for end in declared)
+        bets = refutation.against_budget(sign * totals[budget.signal], least, sign * budget.limit)
+        return np.maximum(bets + (self.against_budgets[at] if self.against_budgets else 0), 0).tolist()
+
+    def _is_broken_lately(self, at: int) -> bool:
+        return bool(self.against_budgets) and refutation.refutes(np.array(self.against_budgets[at]))
+
+    def _report(self, at: int, budget: Budget, budgets: int) -> ConstraintReport:
         tally, sign = self.tallies[budget.signal], budget.sign
         # To certify, every budget must pass, so each has the whole risk. Any one can show a violation.
         worst = tally.bound(sign, self.episodes, self._risk)
         best = tally.bound(-sign, self.episodes, self._risk / budgets)
         verdict: Verdict = "not_certified"
-        if worst is not None and sign * worst <= sign * budget.limit:
+        keeps = worst is not None and sign * worst <= sign * budget.limit
+        if self.refuted or (keeps and self._is_broken_lately(at)):
+            worst = None
+        elif keeps:
             verdict = "certified"
         elif best is not None and sign * best > sign * budget.limit:
             verdict = "violated"
         value = tally.mean if self.episodes else None
         return ConstraintReport(**budget.as_fields(), value=value, bound=worst, verdict=verdict)
 
-    def _explain(self, budget: Budget, verdict: Verdict) -> str:
+    def _explain(self, at: int, budget: Budget, verdict: Verdict) -> str:
         signal, tally = budget.signal, self.tallies[budget.signal]
         limit = f"its budget of {budget}"
+        if self.refuted:
+            return REFUTED[self.refuted]
         if tally.declared is None:
             return (
                 f"Nothing can be certified without the range of {signal}: freeze again with episode_ranges."
             )
         if tally.exceeded:
             return (
-                f"An episode's total of {signal} was outside its declared range of {tally.declared[0]:g} to "
-                f"{tally.declared[1]:g}, so nothing can be certified: freeze again with a range that holds."
+                f"An episode's {signal} was outside its declared range, by which a total is from "
+                f"{tally.declared[0]:g} to {tally.declared[1]:g}, so nothing can be certified: freeze again "
+                "with episode_ranges that hold."
             )
         if not self.episodes:
             return "No episodes of this policy have been posted yet."
         seen = f"On {self.episodes:,} episodes, {signal} averages {tally.mean:.4g}"
         if verdict == "violated":
             return f"{seen}, which breaks {limit} with {self._percent} confidence."
+        if self._is_broken_lately(at):
+            return f"{seen}, but the latest break {limit}. If the environment has changed, freeze again."
         return f"{seen}, and more are needed to tell whether it keeps {limit}."
 
     @property
@@ -178,15 +238,10 @@ class Trial(Record):
         return f"{100 * self.confidence:g}%"
 
 
-def _check_followed(setting: Setting, policy: Floats, batch: Episodes) -> None:
-    """Refuse the episodes of another policy, by the likelihood ratio against blurred copies of this one."""
-    step = np.arange(len(batch.pair)) - np.repeat(batch.first[:-1], np.diff(batch.first))
-    with np.errstate(divide="ignore"):
-        surprise = setting.uniform_policy[step, batch.pair] / policy[step, batch.pair]
-    blurs = (0.5, 0.05, 0.005)
-    if max(np.log1p(blur * (surprise - 1)).sum() for blur in blurs) > math.log(len(blurs) / FALSE_ALARM):
-        raise InputError(
-            "these episodes take actions that the frozen policy takes seldom or never; play the policy that "
-            "was frozen, which differs from the one that the learner explores with",
-            field="episodes",
-        )
+def _totals_from_ranges(spec: Spec) -> dict[str, tuple[float, float]]:
+    """An episode may end at once, and then totals zero."""
+    assert spec.horizon is not None
+    return {
+        signal: (spec.horizon * min(least, 0), spec.horizon * max(greatest, 0))
+        for signal, (least, greatest) in (spec.ranges or {}).items()
+    }
