@@ -1,11 +1,12 @@
 """Rows of transitions in the user's labels: a model's table and a log. Neither depends on a problem."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmdpkit.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.errors import InputError
@@ -54,13 +55,27 @@ class Transitions:
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column, as the readers take it."""
+        roles = {self._name_for(role): cells for role, cells in self._roles().items()}
+        return {name: cells.tolist() for name, cells in (roles | dict(self.signals)).items()}
+
+    def mapping(self, roles: Sequence[str]) -> dict[str, str | None]:
+        """The `columns` under which a reader of these roles takes no signal of this table for a role."""
+        present = self._roles()
+        return {name: name for name in self.signals} | {
+            role: self._name_for(role) if role in present else None for role in roles
+        }
+
+    def _name_for(self, role: str) -> str:
+        return self._name_for(role + "_") if role in self.signals else role
+
+    def _roles(self) -> dict[str, NDArray[Any]]:
         states = np.array([*self.states, None], object)  # NO_STATE indexes the None
         return {
-            "state": states[self.state].tolist(),
-            "action": np.array(self.actions, object)[self.action].tolist(),
-            "next_state": states[self.next_state].tolist(),
-            "terminated": self.terminated.astype(int).tolist(),
-        } | {name: values.tolist() for name, values in self.signals.items()}
+            "state": states[self.state],
+            "action": np.array(self.actions, object)[self.action],
+            "next_state": states[self.next_state],
+            "terminated": self.terminated.astype(int),
+        }
 
     def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
         """The same rows as a problem sees them: in its labels, with its signals, and its terminal states."""
@@ -126,9 +141,9 @@ class ModelTable(Transitions):
     step: Codes | None = None
     """From 0, for a finite-horizon model that changes with time."""
 
-    def columns(self) -> dict[str, list[Any]]:
-        steps = {} if self.step is None else {"step": self.step.tolist()}
-        return steps | super().columns() | {"probability": self.probability.tolist()}
+    def _roles(self) -> dict[str, NDArray[Any]]:
+        steps = {} if self.step is None else {"step": self.step}
+        return steps | super()._roles() | {"probability": self.probability}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -142,6 +157,8 @@ class Log(Transitions):
     """
     propensity: Floats | None = None
     """The chance, above 0 and at most 1, with which each row's action was chosen."""
+    flaw: str | None = None
+    """Why no verdict may rest on these rows."""
 
     @property
     def censored(self) -> Flags:
@@ -152,13 +169,53 @@ class Log(Transitions):
     def episodes(self) -> int:
         return 0 if self.episode_first is None else len(self.episode_first) - 1
 
-    def columns(self) -> dict[str, list[Any]]:
-        if self.episode_first is None:
-            return super().columns()
-        episode = np.repeat(np.arange(self.episodes), np.diff(self.episode_first))
-        step = np.arange(len(self)) - self.episode_first[episode]
-        return {"episode": episode.tolist(), "step": step.tolist()} | super().columns()
-
     @property
     def first_states(self) -> Codes:
         return self.state[:0] if self.episode_first is None else self.state[self.episode_first[:-1]]
+
+    @property
+    def steps(self) -> Offsets:
+        """Each row's place in its episode, from 0. It is 0 throughout for rows with no known order."""
+        first = np.arange(len(self) + 1) if self.episode_first is None else self.episode_first
+        return np.arange(len(self)) - np.repeat(first[:-1], np.diff(first))
+
+    def without_last_rows(self, dropped: Flags) -> Self:
+        kept = ~dropped
+        first = np.append(np.flatnonzero(self.steps[kept] == 0), np.count_nonzero(kept))
+        return replace(
+            self,
+            state=self.state[kept],
+            action=self.action[kept],
+            next_state=self.next_state[kept],
+            terminated=self.terminated[kept],
+            signals={name: values[kept] for name, values in self.signals.items()},
+            episode_first=None if self.episode_first is None else first,
+            propensity=None if self.propensity is None else self.propensity[kept],
+        )
+
+    def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
+        log = super().aligned(spec, states, actions, terminal, field=field)
+        is_unmarked = (log.terminated & ~self.terminated).any()
+        if not is_unmarked or log.episode_first is None or not log.censored.any():
+            return log
+        # Only a next state shows an ending in this log, so a row that has none may have been an ending too.
+        is_step = ~terminal[log.state]
+        at_limit = is_step & (log.steps == log.steps[is_step].max(initial=0))
+        if (early := is_step & log.censored & ~at_limit).any():
+            raise InputError(
+                f"a record stops at {log.describe(int(early.argmax()))} with no next state, so it may or may "
+                "not have entered a terminal state. If such last steps are known not to end their episodes, "
+                "mark the steps that do in a terminated column. If their outcome is unknown, leave their "
+                "action and signals empty",
+                field=field,
+            )
+        # Where all records stop at one step, an ending on that step shows that its outcome was recorded.
+        return log if log.terminated[at_limit].any() else log.without_last_rows(at_limit & log.censored)
+
+    def _roles(self) -> dict[str, NDArray[Any]]:
+        roles = super()._roles()
+        if self.episode_first is not None:
+            roles = {"episode": np.cumsum(self.steps == 0) - 1, "step": self.steps} | roles
+        if self.censored.any():
+            roles["truncated"] = self.censored.astype(int)
+        return roles if self.propensity is None else roles | {"propensity": self.propensity}

@@ -62,8 +62,8 @@ def test_a_dataset_is_described_in_the_users_own_terms(any_service):
 
     dataset = upload(any_service, "datasets", table, columns=columns, last_row="truncated")
 
-    assert [dataset[name] for name in ("rows", "episodes", "states", "actions")] == [3, 2, 3, 2]
-    assert dataset["signals"] == {"cost": {"min": 1, "max": 6, "mean": 3}}
+    assert [dataset[name] for name in ("rows", "episodes", "states", "actions")] == [5, 2, 3, 2]
+    assert dataset["signals"] == {"cost": {"min": 1, "max": 9, "mean": 5.4}}
     assert dataset["first_states"] == {"a": 2}
     assert list(dataset["unusable_columns"]) == ["remark"]
     assert get(any_service, f"datasets/{dataset['id']}") == dataset

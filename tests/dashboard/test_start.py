@@ -57,7 +57,7 @@ def test_a_spreadsheet_becomes_a_certified_policy(page, service):
     expect(page.locator("#last-row :checked")).to_have_count(0)
     page.get_by_label("Only the record stops there").check()
     press(page, "Continue")
-    expect(page.get_by_text("Read 29,400 transitions, 600 episodes, 4 states, 2 actions.")).to_be_visible()
+    expect(page.get_by_text("Read 30,000 transitions, 600 episodes, 4 states, 2 actions.")).to_be_visible()
 
     ask_about_downtime(page, "0.9")
     expect(page.get_by_text("The log happens to show 0 to 1")).to_be_visible()

@@ -10,6 +10,8 @@ from tests.tables.helpers import CLEAN_LOG, CLEAN_ROWS, instance_of, rows_of
 PANEL = "episode,state,action,reward\n1,a,x,1\n1,b,x,2\n2,c,x,3\n2,a,x,4\n"
 FIRST, THIRD = ("a", "x", "b", False, 1), ("c", "x", "a", False, 3)
 SECOND_ENDS, FOURTH_ENDS = ("b", "x", None, True, 2), ("a", "x", None, True, 4)
+SECOND_CUT, FOURTH_CUT = ("b", "x", None, False, 2), ("a", "x", None, False, 4)
+BOTH_CUT = [FIRST, SECOND_CUT, THIRD, FOURTH_CUT]
 
 
 def with_columns(text, **columns):
@@ -28,17 +30,17 @@ def test_a_log_that_does_not_say_how_episodes_stop_must_give_last_row(log_from):
 @pytest.mark.parametrize(
     ("columns", "options", "expected"),
     [
-        ({}, {"last_row": "truncated"}, [FIRST, THIRD]),
+        ({}, {"last_row": "truncated"}, BOTH_CUT),
         ({}, {"last_row": "terminated"}, [FIRST, SECOND_ENDS, THIRD, FOURTH_ENDS]),
-        ({"terminated": "0100"}, {}, [FIRST, SECOND_ENDS, THIRD]),
-        ({"terminated": "0100"}, {"last_row": "terminated"}, [FIRST, SECOND_ENDS, THIRD]),
-        ({"truncated": "0100"}, {}, [FIRST, THIRD, FOURTH_ENDS]),
-        ({"truncated": "0100"}, {"last_row": "truncated"}, [FIRST, THIRD]),
+        ({"terminated": "0100"}, {}, [FIRST, SECOND_ENDS, THIRD, FOURTH_CUT]),
+        ({"terminated": "0100"}, {"last_row": "terminated"}, [FIRST, SECOND_ENDS, THIRD, FOURTH_CUT]),
+        ({"truncated": "0100"}, {}, [FIRST, SECOND_CUT, THIRD, FOURTH_ENDS]),
+        ({"truncated": "0100"}, {"last_row": "truncated"}, BOTH_CUT),
         ({"terminated": "0101", "truncated": "0001"}, {}, [FIRST, SECOND_ENDS, THIRD, FOURTH_ENDS]),
-        ({"done": "0101", "timeout": "0001"}, {}, [FIRST, SECOND_ENDS, THIRD]),
-        ({"done": "0100"}, {"columns": {"terminated": "done"}}, [FIRST, SECOND_ENDS, THIRD]),
-        ({"done": "0100"}, {"last_row": "terminated"}, [FIRST, SECOND_ENDS, THIRD]),
-        ({"done": "0101"}, {"last_row": "truncated"}, [FIRST, THIRD]),
+        ({"done": "0101", "timeout": "0001"}, {}, [FIRST, SECOND_ENDS, THIRD, FOURTH_CUT]),
+        ({"done": "0100"}, {"columns": {"terminated": "done"}}, [FIRST, SECOND_ENDS, THIRD, FOURTH_CUT]),
+        ({"done": "0100"}, {"last_row": "terminated"}, [FIRST, SECOND_ENDS, THIRD, FOURTH_CUT]),
+        ({"done": "0101"}, {"last_row": "truncated"}, BOTH_CUT),
     ],
 )
 def test_an_episode_that_was_cut_off_is_not_an_ending(log_from, columns, options, expected):
@@ -56,7 +58,7 @@ def test_an_empty_next_state_needs_a_reason(log_from):
     shifted = with_columns(PANEL, next_state=["b", "", "a", ""])
     with pytest.raises(InputError, match="row 3, column 'next_state'"):
         log_from(shifted)
-    assert rows_of(log_from(shifted, last_row="truncated")) == [FIRST, THIRD]
+    assert rows_of(log_from(shifted, last_row="truncated")) == BOTH_CUT
     assert rows_of(log_from(shifted, last_row="terminated")) == [FIRST, SECOND_ENDS, THIRD, FOURTH_ENDS]
 
 
@@ -128,7 +130,7 @@ def test_an_empty_cell_is_refused_by_row_and_column(log_from, column, row):
 
 @pytest.mark.parametrize("steps", ["0404", ["0.1", "0.2", "0.2", "0.3"], ["2024", "2025", "1999", "2000"]])
 def test_steps_may_have_any_even_stride(log_from, steps):
-    assert rows_of(log_from(with_columns(PANEL, step=steps), last_row="truncated")) == [FIRST, THIRD]
+    assert rows_of(log_from(with_columns(PANEL, step=steps), last_row="truncated")) == BOTH_CUT
 
 
 def test_a_gap_is_only_noted_when_each_row_has_its_next_state(log_from):
@@ -141,8 +143,8 @@ def test_steps_alone_tell_episodes_apart(log_from):
     def read(steps):
         return log_from(with_columns(PANEL, step=steps), columns={"episode": None}, last_row="truncated")
 
-    assert rows_of(read("0101")) == [FIRST, THIRD]
-    assert [row[:3:2] for row in rows_of(read("2103"))] == [("c", "b"), ("b", "a"), ("a", "a")]
+    assert rows_of(read("0101")) == BOTH_CUT
+    assert [row[:3:2] for row in rows_of(read("2103"))] == [("c", "b"), ("b", "a"), ("a", "a"), ("a", None)]
     with pytest.raises(InputError, match="Add an episode column"):
         read("0011")
 

@@ -7,6 +7,7 @@ import zipfile
 import h5py
 import numpy as np
 import openpyxl
+import xlsxwriter
 
 
 def zipped(files):
@@ -43,6 +44,23 @@ def workbook(**sheets):
                 sheet.append(each)
     buffer = io.BytesIO()
     book.save(buffer)
+    return buffer.getvalue()
+
+
+def xlsxwriter_workbook(rows, *, mode="auto"):
+    """A cell may be a formula, a formula and its result, or an array formula and its range."""
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        book.set_calc_mode(mode)
+        sheet = book.add_worksheet()
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                if not isinstance(cell, tuple):
+                    sheet.write(row, column, cell)
+                elif cell[0].startswith("{"):
+                    sheet.write_array_formula(cell[1], cell[0])
+                else:
+                    sheet.write_formula(row, column, cell[0], None, cell[1])
     return buffer.getvalue()
 
 

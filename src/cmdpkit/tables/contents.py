@@ -12,6 +12,7 @@ from cmdpkit.errors import InputError
 from cmdpkit.tables.label_column import EMPTY, used_labels
 from cmdpkit.tables.number_column import check_filled
 from cmdpkit.tables.table import cell_error
+from cmdpkit.tables.time_column import Clock
 from cmdpkit.transitions import Defect
 
 
@@ -29,6 +30,10 @@ class Contents:
     codes: dict[str, Codes] = field(default_factory=dict)
     numbers: dict[str, Floats] = field(default_factory=dict)
     signals: dict[str, Floats] = field(default_factory=dict)
+    clocks: list[Clock] = field(default_factory=list)
+    """A log's step if that is a time. With no step, each other column of times."""
+    index: dict[str, Floats] = field(default_factory=dict)
+    """A first column with no name, in a log with no step."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -36,7 +41,8 @@ class Contents:
     def keep(self, rows: Offsets | Flags) -> None:
         """Reorder or drop rows, a column at a time so that only one is held twice."""
         self.rows = self.rows[rows]
-        groups: tuple[dict[str, Any], ...] = (self.codes, self.numbers, self.signals)
+        self.clocks = [clock.taken(rows) for clock in self.clocks]
+        groups: tuple[dict[str, Any], ...] = (self.codes, self.numbers, self.signals, self.index)
         for columns in groups:
             for name in columns:
                 columns[name] = columns[name][rows]

@@ -1,5 +1,7 @@
 """Which rows of a log are transitions, and which of those end their episode rather than just its record."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cmdpkit.arrays import Flags
@@ -7,9 +9,11 @@ from cmdpkit.errors import InputError
 from cmdpkit.tables.contents import Contents
 from cmdpkit.tables.label_column import EMPTY
 from cmdpkit.tables.roles import ColumnMapping, is_done
-from cmdpkit.tables.table import cell_error
-from cmdpkit.transitions import Defect
+from cmdpkit.tables.table import cell_error, matches
+from cmdpkit.transitions import Defect, Log
 
+# Where so many endings are expected, chance gives none in one log of 20,000.
+EXPECTED_ENDINGS = 10
 LAST_ROW_CHOICE = "'terminated' if the process ends there, or 'truncated' if only the record stops"
 
 
@@ -61,17 +65,25 @@ def close_episodes(
         )
     meaning = _meaning_of_unmarked_last_rows(contents, last_row)
     if meaning == "terminated":
-        terminated |= final & ~truncated
+        terminated |= (final | closing & starts) & ~truncated
+    contents.refuse(
+        closing & starts & terminated,
+        "action",
+        "the episode ends before any action, and leaving it out would choose episodes by their outcome. "
+        "Remove it if only episodes with a decision count, and otherwise give it an action",
+    )
     if "next_state" in contents.codes:
         if meaning == "truncated":
             truncated |= final
         arrival = contents.codes["next_state"][:-1]
         np.copyto(arrival, contents.codes["state"][1:], where=before_closing[:-1] & (arrival == EMPTY))
-        return terminated, ~closing & ~cut_off_before_arriving(contents, terminated | closing, truncated)
-    contents.require("state")
-    contents.codes["next_state"] = np.where(last, np.int32(EMPTY), np.roll(contents.codes["state"], -1))
-    contents.notes.append("There is no next_state column, so it is the state in the episode's next row.")
-    return terminated, ~closing & ~cut_off_before_arriving(contents, terminated | closing, last)
+        check_unknown_arrivals(contents, terminated | closing, truncated)
+    else:
+        contents.require("state")
+        contents.codes["next_state"] = np.where(last, np.int32(EMPTY), np.roll(contents.codes["state"], -1))
+        contents.notes.append("There is no next_state column, so it is the state in the episode's next row.")
+        check_unknown_arrivals(contents, terminated | closing, last)
+    return terminated, ~closing
 
 
 def _meaning_of_unmarked_last_rows(contents: Contents, last_row: str | None) -> str | None:
@@ -94,12 +106,16 @@ def _meaning_of_unmarked_last_rows(contents: Contents, last_row: str | None) -> 
 
 def _closing_observations(contents: Contents, last: Flags) -> Flags:
     """Last rows that hold only the state where their episode stopped. No other row may lack an action."""
+    has_gap = np.zeros(len(contents), np.bool_)
+    for values in (*contents.signals.values(), *contents.numbers.values()):
+        has_gap |= np.isnan(values)
+    _clear_missing_actions(contents, last & has_gap)
     closing = last & (contents.codes["action"] == EMPTY)
     if "next_state" in contents.codes:
         closing &= contents.codes["next_state"] == EMPTY
     if closing.any() and (last & ~closing).any():
         # Unless every episode closes so, a row that lacks only its action has lost a cell.
-        closing &= np.logical_or.reduce([np.isnan(values) for values in contents.signals.values()])
+        closing &= has_gap
     contents.require("action", unless=closing)
     if closing.any():
         contents.notes.append(
@@ -114,8 +130,16 @@ def _closing_observations(contents: Contents, last: Flags) -> Flags:
     return closing
 
 
-def cut_off_before_arriving(contents: Contents, ended: Flags, cut_off: Flags) -> Flags:
-    """The rows whose next state was never seen. Raises if one is missing for no such reason."""
+def _clear_missing_actions(contents: Contents, may_close: Flags) -> None:
+    """R writes NA where others leave a cell empty. It is a label if any other row has it."""
+    action = contents.codes["action"]
+    for code in np.flatnonzero(matches(contents.labels["actions"], "na|n/a|<na>|nan|null")):
+        if may_close[action == code].all():
+            action[action == code] = EMPTY
+
+
+def check_unknown_arrivals(contents: Contents, ended: Flags, cut_off: Flags) -> None:
+    """Only a row that ends its episode or its record may lack a next state."""
     unknown = (contents.codes["next_state"] == EMPTY) & ~ended
     contents.refuse(
         unknown & ~cut_off,
@@ -125,6 +149,27 @@ def cut_off_before_arriving(contents: Contents, ended: Flags, cut_off: Flags) ->
     )
     if unknown.any():
         contents.notes.append(
-            f"Last rows that were cut off have no next state, and give no transition ({unknown.sum():,})."
+            f"Last rows that were cut off count as steps whose next state is unknown ({unknown.sum():,})."
         )
-    return unknown
+
+
+def without_masked_endings(log: Log) -> Log:
+    """For a log in which a time-out hides an ending on the same step, as `terminated or truncated` does.
+
+    That shows when no episode ends at the time limit, although many should. Then the last step is left out
+    of every episode that reaches it, whatever came of it.
+    """
+    if log.episode_first is None:
+        return log
+    at_limit = log.steps == log.steps.max()
+    if log.terminated[at_limit].any() or not log.terminated.any():
+        return log
+    pair = np.unique(log.state.astype(np.int64) * len(log.actions) + log.action, return_inverse=True)[1]
+    ending_rate = np.bincount(pair, log.terminated) / np.maximum(np.bincount(pair, ~at_limit), 1)
+    if ending_rate[pair[at_limit]].sum() < EXPECTED_ENDINGS:
+        return log
+    note = (
+        "No episode ends at the time limit, so a time-out seems to hide an ending there. Those steps were "
+        f"left out ({at_limit.sum():,}). Add a terminated column to use them."
+    )
+    return replace(log.without_last_rows(at_limit), notes=(*log.notes, note))

@@ -13,7 +13,9 @@ from cmdpkit import limits
 from cmdpkit.arrays import Codes
 from cmdpkit.errors import LimitError
 from cmdpkit.labels import Labels, in_natural_order, look_of, to_label
+from cmdpkit.tables.formats.formulas import UNCALCULATED
 from cmdpkit.tables.table import (
+    any_holds,
     cell_error,
     distinct_cells,
     looked_up,
@@ -22,20 +24,23 @@ from cmdpkit.tables.table import (
     shown,
     text_cells,
     to_numpy,
+    unreadable,
 )
 from cmdpkit.tables.writing import EXPONENT_FORM, unguarded
 
 EMPTY = -1
 MERGE_TEXTS = 500_000
 _PLAIN = r"(?-i)[A-Za-z0-9_][A-Za-z0-9_-]*"
+_SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 _WHOLE = r"0|[1-9][0-9]{0,17}"
 
 
 class LabelColumn:
     """Takes a column batch by batch, and keeps each different cell once."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, admits_errors: bool) -> None:
         self.name = name
+        self._failures = UNCALCULATED if admits_errors else f"{UNCALCULATED}|{_SPREADSHEET_ERROR}"
         self.texts = pa.nulls(0, pa.large_string())
         self.codes: list[Codes] = []
         """For each batch, positions in `texts`."""
@@ -54,6 +59,10 @@ class LabelColumn:
             )
         if (has_nul := to_numpy(pc.match_substring(texts, "\0"))).any() and has_nul[codes].any():
             raise cell_error(rows[has_nul[codes].argmax()], self.name, "the label holds a NUL character")
+        if any_holds(texts, "#") and (failed := matches(texts, self._failures)[codes]).any():
+            text = texts[codes[failed.argmax()]].as_py()
+            problem = unreadable(text, "is a spreadsheet's error, not a label")
+            raise cell_error(rows[failed.argmax()], self.name, problem)
         self._pending.append((texts.cast(pa.large_string()), narrowed(codes, len(texts))))
         # Waiting for as many new texts as there are known ones keeps the total work linear.
         if sum(len(texts) for texts, _ in self._pending) > max(MERGE_TEXTS, 2 * len(self.texts)):

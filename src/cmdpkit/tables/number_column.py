@@ -26,6 +26,7 @@ from cmdpkit.tables.table import (
     shown,
     to_arrow,
     to_numpy,
+    unreadable,
 )
 
 _FLAGS = ("terminated", "truncated")
@@ -58,6 +59,8 @@ class NumberColumn:
         """The cell that ruled out each other mark."""
         self._ambiguous: dict[str, _Cell] = {}
         """By the mark in it, the first cell such as 1.234, where that mark could be decimal or not."""
+        self._has_padded = self._has_bare = False
+        """Whether there are cells such as 1.200, and such as 950."""
 
     @property
     def proven_mark(self) -> str | None:
@@ -95,6 +98,10 @@ class NumberColumn:
             if self._delimiter and other not in self._ambiguous and any_holds(texts, other):
                 pattern = rf'"?[+−-]?{_LEADING}[{other}][0-9]{{3}}"?'
                 self._ambiguous.update((other, cell) for cell in first(matches(texts, pattern)))
+        if len(self._readings) == 2 and self._delimiter != ",":
+            self._has_bare = self._has_bare or bool(matches(texts, f"-?{_LEADING}").any())
+            if self._ambiguous and not self._has_padded:
+                self._has_padded = bool(matches(texts, ".*[.,]..0").any())
 
     def finish(self, marks_elsewhere: Set[str]) -> tuple[Floats, str]:
         """The values, and the decimal mark that gave them. Raises unless there is one way to read them."""
@@ -112,7 +119,8 @@ class NumberColumn:
         if not self._readings:
             first, last = self._misfits[0], self._misfits[-1]
             if first == last or not re.fullmatch(r"[+-]?[0-9.,]+", last.text):
-                raise self._error(last, "is not a number")
+                expected = "a number, a date or a time" if self._role == "step" else "a number"
+                raise self._error(last, f"is not {expected}")
             raise self._error(last, f"is not a number written like {shown(first.text)} in row {first.row}")
         if not self._ambiguous:
             return next(iter(self._readings))
@@ -122,7 +130,9 @@ class NumberColumn:
                 return self.proven_mark
         elif len(self._ambiguous) == 1:
             usual = "," if self._delimiter == ";" else "."
-            if self._ambiguous.keys() == (marks_elsewhere or {usual}):
+            # A program that writes three decimals in 1.200 would not write none in 950.
+            may_be_grouped = self._has_padded and self._has_bare and not marks_elsewhere
+            if self._ambiguous.keys() == (marks_elsewhere or {usual}) and not may_be_grouped:
                 return next(iter(self._ambiguous))
         mark, cell = next(iter(self._ambiguous.items()))
         raise self._error(
@@ -132,7 +142,7 @@ class NumberColumn:
         )
 
     def _error(self, cell: _Cell, problem: str) -> InputError:
-        return cell_error(cell.row, self.name, f"{shown(cell.text)} {problem}")
+        return cell_error(cell.row, self.name, unreadable(cell.text, problem))
 
     def _read(self, texts: pa.Array) -> Mapping[str, tuple[Floats, Flags]]:
         """Under each mark that is left, the value of each text, and whether it is no number at all."""
@@ -151,7 +161,7 @@ class NumberColumn:
             # One kind of separator and no exponent, or 1 234,567 and 1,234e5 would fit both marks.
             forms += [rf"{_LEADING}(?:[{each}][0-9]{{3}})+(?:[{mark}][0-9]*)?" for each in _GROUPING[mark]]
         number = f"[+−-]?(?:{'|'.join(forms)})"
-        if self._role == "probability":
+        if self._role in ("probability", "propensity"):
             # Only here is the unit certain: a budget on a signal could itself be in per cent.
             texts = pc.replace_substring_regex(texts, r"\s?%$", "e-2")
         if self._delimiter:

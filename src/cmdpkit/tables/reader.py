@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,10 @@ from cmdpkit.labels import preview
 from cmdpkit.tables.contents import Contents
 from cmdpkit.tables.label_column import LabelColumn, encode
 from cmdpkit.tables.number_column import NumberColumn
-from cmdpkit.tables.roles import LOG, ColumnMapping, Layout, assign_roles, find_mapped
+from cmdpkit.tables.roles import LOG, POLICY, ColumnMapping, Layout, assign_roles, find_mapped
 from cmdpkit.tables.sources import Source, open_table
 from cmdpkit.tables.table import Batch, Table, distinct_cells, is_blank, shown, to_arrow
+from cmdpkit.tables.time_column import TimeColumn
 from cmdpkit.transitions import Defect
 
 # Each kind of label, the roles that share its labels, and how many there may be.
@@ -25,10 +27,14 @@ _LABELS = (
     ("episodes", ("episode",), limits.MAX_ROWS),
     ("states", ("state", "next_state"), limits.MAX_STATES),
     ("actions", ("action",), limits.MAX_ACTIONS),
+    ("origins", ("learned_from",), limits.MAX_ACTIONS),
 )
 _LABEL_ROLES = {role for _, roles, _ in _LABELS for role in roles}
 _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_INDEX = re.compile(r"|Unnamed: 0")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+
+Column = LabelColumn | NumberColumn | TimeColumn
 
 
 def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes: int) -> Contents:
@@ -38,14 +44,27 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
             raise InputError(f"the {layout.kind} has no rows")
         roles = assign_roles(names, layout, mapping)
         signals, defects = find_signals(names, layout, mapping, roles)
-        labels = {role: LabelColumn(names[at]) for role, at in roles.items() if role in _LABEL_ROLES}
+        # A job's policy must read back, whatever labels its stored inputs have.
+        labels = {
+            role: LabelColumn(names[at], admits_errors=layout is POLICY)
+            for role, at in roles.items()
+            if role in _LABEL_ROLES
+        }
         numbers = {
             role: NumberColumn(names[at], role, table.delimiter)
             for role, at in roles.items()
             if role not in labels
         }
         others = {name: NumberColumn(names[at], None, table.delimiter) for name, at in signals.items()}
-        readers: list[tuple[int, LabelColumn | NumberColumn]] = [
+        is_order_open = layout is LOG and "step" not in roles
+        steps = [roles["step"]] if layout is LOG and "step" in roles else []
+        times = {at: TimeColumn(names[at]) for at in (signals.values() if is_order_open else steps)}
+        index = (
+            NumberColumn("", None, table.delimiter) if is_order_open and _INDEX.fullmatch(names[0]) else None
+        )
+        readers: list[tuple[int, Column]] = [
+            *times.items(),
+            *([(0, index)] if index else []),
             *((roles[role], column) for role, column in labels.items()),
             *((roles[role], column) for role, column in numbers.items()),
             *((signals[name], column) for name, column in others.items()),
@@ -60,6 +79,14 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
         notes=table.notes + header_notes(names, roles, mapping),
     )
     _finish_labels(contents, labels, table.delimiter)
+    contents.clocks = [clock for column in times.values() for clock in column.readings()]
+    if contents.clocks and "step" in numbers:
+        del numbers["step"]
+        if doubt := contents.clocks[0].doubt:
+            raise doubt
+    if index:
+        with suppress(InputError):
+            contents.index[""] = index.finish(set())[0]
     _finish_numbers(contents, numbers, others)
     _release_memory()
     return contents
@@ -127,7 +154,7 @@ def _blank_rows(batch: Batch) -> Flags:
     return blank
 
 
-def _feed(table: Table, readers: Sequence[tuple[int, LabelColumn | NumberColumn]], layout: Layout) -> Codes:
+def _feed(table: Table, readers: Sequence[tuple[int, Column]], layout: Layout) -> Codes:
     """Pass each column to its reader, and return the numbers of the rows."""
     rows = []
     for batch in filled_batches(table):

@@ -12,6 +12,7 @@ ColumnMapping = Mapping[str, str | None]
 """Our name to the file's. None says that no column plays that part. Any other key names a signal."""
 
 USUAL_NAMES = {
+    "learned_from": "",
     "state": "states obs observation observations current_state from_state state_id s s_t",
     "action": "actions act action_id a a_t",
     "next_state": "next_states next_obs next_observation next_observations new_state new_obs to_state "
@@ -22,6 +23,10 @@ USUAL_NAMES = {
     "episode": "episode_id episode_index episode_number ep ep_id eps_id trajectory trajectory_id traj "
     "traj_id",
     "step": "step_id step_index step_number timestep t",
+    "propensity": "propensities propensity_score propensity_scores pscore pscores action_prob "
+    "action_probability action_propensity behaviour_prob behaviour_probability behaviour_propensity "
+    "behavior_prob behavior_probability behavior_propensity logging_prob logging_probability "
+    "logging_propensity logged_prob logged_probability logged_propensity",
 }
 _ROLE_OF = {column_key(name): role for role, names in USUAL_NAMES.items() for name in (role, *names.split())}
 
@@ -40,9 +45,11 @@ class Layout:
         return self.required + self.optional
 
 
-LOG = Layout("log", ("state", "action"), ("next_state", "terminated", "truncated", "episode", "step"))
+LOG = Layout(
+    "log", ("state", "action"), ("next_state", "terminated", "truncated", "episode", "step", "propensity")
+)
 MODEL = Layout("model", ("state", "action", "next_state", "probability"), ("terminated", "step"))
-POLICY = Layout("policy", ("state", "action"), ("probability", "step"), has_signals=False)
+POLICY = Layout("policy", ("state", "action"), ("probability", "step", "learned_from"), has_signals=False)
 
 
 def is_done(name: str) -> bool:

@@ -16,8 +16,13 @@ from numpy.typing import DTypeLike, NDArray
 from cmdpkit.arrays import Codes, Flags
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.labels import to_label
+from cmdpkit.tables.formats.formulas import UNCALCULATED
 
 BATCH_CELLS = 500_000
+_NEVER_CALCULATED = (
+    "the cell's formula was never calculated. Write its value instead, or open the workbook, recalculate it "
+    "(in LibreOffice, with Ctrl+Shift+F9) and save it"
+)
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,11 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
 def shown(text: str) -> str:
     """A cell, cut short for a message."""
     return repr(text if len(text) <= 60 else text[:60] + "…")
+
+
+def unreadable(text: str, problem: str) -> str:
+    """What to say of a cell that cannot be read."""
+    return _NEVER_CALCULATED if text.upper() == UNCALCULATED else f"{shown(text)} {problem}"
 
 
 def cell_error(row: int, column: str, problem: str) -> InputError:

@@ -1,5 +1,7 @@
 """Parquet, whose encodings can expand a small file without bound, so it is measured before it is read."""
 
+import base64
+import binascii
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from pyarrow import parquet
 from cmdpkit import limits
 from cmdpkit.errors import InputError
 from cmdpkit.tables.formats.frames import as_cells
+from cmdpkit.tables.roles import candidates, is_done
 from cmdpkit.tables.table import BATCH_CELLS, Batch, Table, check_unpacked, row_numbers
 
 BYTES_PER_NUMBER = 8
@@ -38,25 +41,50 @@ def read_parquet(path: Path, max_bytes: int) -> Table:
         file = parquet.ParquetFile(pa.OSFile(str(path)), read_dictionary=as_dictionary, pre_buffer=False)
     if len(set(names)) < len(names):
         raise InputError("two columns of the Parquet file have the same name: rename one")
+    _refuse_nested_endings(names, [name for name in schema.names if name not in names])
     batch_rows = max(1, min(BATCH_CELLS // max(len(names), 1), max_bytes // max(widest_row, 1)))
     notes = [f"Column {name!r} holds lists, and was ignored." for name in schema.names if name not in names]
     return Table(names, _batches(file, names, batch_rows, max_bytes), notes=notes)
 
 
+def _refuse_nested_endings(flat: list[str], nested: list[str]) -> None:
+    """Ignoring such a column would read each ending as a step after which the episode goes on."""
+    if candidates(flat, "terminated"):
+        return
+    for at, name in enumerate(nested):
+        if is_done(name) or at in candidates(nested, "terminated"):
+            raise InputError(
+                f"column {name!r} holds lists: give it one true or false in each row", column=name
+            )
+
+
 def _batches(file: parquet.ParquetFile, names: list[str], batch_rows: int, max_bytes: int) -> Iterator[Batch]:
     size, first = 0, 1
     with _refusing_damage():
+        durations = _encoded_durations(file.metadata)
         for block in file.iter_batches(batch_rows, columns=names, use_threads=False):
             block.validate(full=True)
             size += sum(getattr(column, "indices", column).nbytes for column in block.columns)
             check_unpacked(size, max_bytes)
-            yield Batch([as_cells(block.column(name)) for name in names], row_numbers(first, len(block)))
+            columns = []
+            for name in names:
+                column = block.column(name).cast(durations[name]) if name in durations else block.column(name)
+                columns.append(as_cells(column, block.schema.field(name)))
+            yield Batch(columns, row_numbers(first, len(block)))
             first += len(block)
+
+
+def _encoded_durations(metadata: parquet.FileMetaData) -> dict[str, pa.DataType]:
+    """Arrow reads categories of durations back as bare counts, although it saved their type."""
+    saved = (metadata.metadata or {}).get(b"ARROW:schema")
+    fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else ()
+    encoded = {field.name: field.type.value_type for field in fields if pa.types.is_dictionary(field.type)}
+    return {name: kind for name, kind in encoded.items() if pa.types.is_duration(kind)}
 
 
 @contextmanager
 def _refusing_damage() -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError, binascii.Error) as error:
         raise InputError(f"the Parquet file is damaged or cut short: {str(error)[:200]}") from None

@@ -14,7 +14,7 @@ const ROLES = {
   next_state: { label: "Next state", hint: "The situation that followed.", log: "optional", model: "needed" },
   probability: { label: "Probability", hint: "The chance of this outcome.", model: "needed" },
   episode: { label: "Episode", hint: "One patient, machine or game.", log: "optional" },
-  step: { label: "Step", hint: "The time within an episode.", log: "optional", model: "optional" },
+  step: { label: "Step", hint: "The number, date or time within an episode.", log: "optional", model: "optional" },
   terminated: {
     label: "Terminated",
     hint: "True where the episode really ends.",
@@ -22,6 +22,7 @@ const ROLES = {
     model: "optional",
   },
   truncated: { label: "Truncated", hint: "True where only the record stops.", log: "optional" },
+  propensity: { label: "Propensity", hint: "The chance with which the action was chosen.", log: "optional" },
 };
 
 const form = byId("mapping");
