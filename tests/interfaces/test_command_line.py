@@ -4,8 +4,9 @@ import sys
 
 import pandas as pd
 import pytest
+import typer
 
-from cmdpkit.cli import main
+from cmdpkit.cli import app, main
 from tests.interfaces.files import GAMBLE, LOG, PROBLEM
 
 
@@ -71,12 +72,47 @@ def test_a_script_can_insist_on_a_certificate(solve, tmp_path):
         (["gamble.json", "--policy", "gamble.json"], "overwrite"),
         (["gamble.json", "--policy", "absent/out.csv"], "does not exist"),
         (["absent.json"], "does not exist"),
+        ([PROBLEM, "--data", LOG, "--data", LOG], "--data was given 2 times"),
+        ([PROBLEM, "--data", LOG, "--column", "state=x", "--column", "state=state"], "gives state twice"),
+        ([PROBLEM, "--data", LOG, "-o", "confidence=0.99", "--option=confidence=0.9"], "confidence twice"),
+        (["gamble.json", "-o", 'any={"a": 1, "a": 2}'], "gives a twice"),
+        (["gamble.json", "--last-row", "terminated"], "applies only to a log"),
+        (["gamble.json", "--column", "state=x"], "applies only to a table"),
     ],
 )
 def test_bad_input_is_named_and_exits_with_2(solve, arguments, cause):
     code, output, errors = solve(*arguments)
     assert (code, output) == (2, "")
     assert cause in errors
+
+
+def options_with_one_value(command, path=()):
+    for name, each in getattr(command, "commands", {}).items():
+        yield from options_with_one_value(each, (*path, name))
+    for option in command.params:
+        if option.param_type_name == "option" and not option.is_flag and not option.multiple:
+            yield *path, option.opts[0]
+
+
+@pytest.mark.parametrize("words", list(options_with_one_value(typer.main.get_command(app))), ids=" ".join)
+def test_a_second_value_for_any_option_is_refused(run, words):
+    # With --help, a command that let the repeat by would still start nothing.
+    code, _, errors = run(*words, "1", f"{words[-1]}=2", "--help")
+    assert (code, errors) == (2, f"Error: {words[-1]} was given 2 times, but takes one value\n")
+
+
+def test_with_no_log_the_columns_are_the_models(solve, tmp_path):
+    spec = dict(GAMBLE)
+    pd.DataFrame(spec.pop("transitions")).rename(columns={"action": "bet"}).to_csv("model.csv")
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    output = solve("spec.json", "--transitions", "model.csv", "--column", "action=bet", "--json")[1]
+    assert json.loads(output)["objective"]["value"] == pytest.approx(3)
+
+
+def test_a_column_flag_can_say_that_there_is_no_such_column(run, tmp_path):
+    (tmp_path / "own.csv").write_text("state,action,next_state,propensity\na,x,a,0.5\n")
+    assert "Propensities run from 0.5" in run("check", "own.csv")[1]
+    assert "Signal" in run("check", "own.csv", "--column", "propensity=")[1]
 
 
 def test_a_detached_job_can_be_listed_and_fetched(run, service, monkeypatch):

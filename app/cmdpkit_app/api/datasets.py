@@ -8,10 +8,17 @@ from cmdpkit.resources import DatasetInfo, Page
 from cmdpkit.tables.logs import read_log
 from cmdpkit.tables.preview import TablePreview, preview_table
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
-from cmdpkit_app.api.uploads import Columns, FileForm, name_of, on_disk, refuse_repeated_parts
+from cmdpkit_app.api.uploads import (
+    Columns,
+    FileForm,
+    name_of,
+    on_disk,
+    refuse_repeated_parameters,
+    refuse_repeated_parts,
+)
 from cmdpkit_app.store import inputs
 
-router = APIRouter(prefix="/datasets", tags=["datasets"])
+router = APIRouter(prefix="/datasets", tags=["datasets"], dependencies=[Depends(refuse_repeated_parameters)])
 
 
 class DatasetForm(FileForm):
@@ -34,7 +41,7 @@ async def create_dataset(form: Annotated[DatasetForm, File()], service: ServiceD
     return await service.read_table(read_and_store)
 
 
-@router.post("/preview")
+@router.post("/preview", dependencies=[Depends(refuse_repeated_parts)])
 async def preview_dataset(form: Annotated[FileForm, File()], service: ServiceDep) -> TablePreview:
     """Show the start of a table, and the columns that would be inferred. Nothing is stored."""
 

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from starlette import datastructures
 
 from cmdpkit.errors import InputError
 from cmdpkit.resources import Sent
+from cmdpkit.tables.json_text import parse_json
 from cmdpkit_app.settings import MB
 
 _LONGEST_NAME = 200
@@ -24,24 +26,36 @@ def _a_file(value: object) -> object:
     return value
 
 
-def _text_of_file(value: object) -> object:
-    return value.file.read(MB) if isinstance(value, datastructures.UploadFile) else value
+def _strict_json(value: object) -> object:
+    text = value.file.read(MB) if isinstance(value, datastructures.UploadFile) else value
+    if isinstance(text, str | bytes):
+        parse_json(text)  # pydantic's parser would keep the last of a repeated key
+    return text
 
 
 Table = Annotated[UploadFile, BeforeValidator(_a_file)]
 Columns = Annotated[
     Json[dict[str, str | None]] | None,
-    BeforeValidator(_text_of_file),
+    BeforeValidator(_strict_json),
     Field(description='A JSON object from our column names to the file\'s, such as `{"state": "obs"}`.'),
 ]
 
 
+async def refuse_repeated_parameters(request: Request) -> None:
+    """Of two values for one parameter of a query, the first would be dropped in silence."""
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if count > 1:
+            raise InputError(f"{name} is in the query {count} times, but takes one value", field=name)
+
+
 async def refuse_repeated_parts(request: Request) -> None:
-    """Of two files under one name, the first would be dropped in silence."""
+    """The first of two parts with one name would be dropped in silence, as would a field in the query."""
+    for name in request.query_params:
+        raise InputError(f"an upload takes no query: send {name} as a field of the form", field=name)
     form = await request.form()
     for name in form:
         if len(form.getlist(name)) > 1:
-            raise InputError(f"{name} was sent more than once; send one table to a request", field=name)
+            raise InputError(f"{name} was sent more than once; send one to a request", field=name)
 
 
 class FileForm(Sent):

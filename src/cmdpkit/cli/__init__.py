@@ -7,7 +7,7 @@ from cmdpkit.cli.output import ExitCode, printable
 from cmdpkit.errors import InputError, ServiceError
 
 # A message names a field as JSON and Python do.
-FLAGS = {"columns": "--column OURS=YOURS", "last_row": "--last-row"}
+FLAGS = {"columns": "--column OURS=YOURS, with nothing after the = for null", "last_row": "--last-row"}
 
 
 def main() -> None:

@@ -1,13 +1,27 @@
 """The arguments that local and remote commands share."""
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from cmdpkit.errors import InputError
+
+
+class Command(TyperCommand):
+    """Refuses a second value for an option that takes one, of which the parser would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                raise InputError(f"{option.opts[0]} was given {count} times, but takes one value")
+        return super().parse_args(ctx, args)
 
 
 def _input_file(description: str) -> Any:
@@ -29,7 +43,11 @@ DataFile = Annotated[Path | None, _input_file("A log to learn from.")]
 EvaluatedFile = Annotated[Path | None, _input_file("A policy to judge, on the log or else on the model.")]
 Columns = Annotated[
     list[str] | None,
-    typer.Option("--column", metavar="OURS=YOURS", help="Name a column of the log, as in action=decision."),
+    typer.Option(
+        "--column",
+        metavar="OURS=YOURS",
+        help="Name a column of the log, or else of the model: action=decision, or step= for none.",
+    ),
 ]
 LastRow = Annotated[
     str | None,
@@ -60,8 +78,27 @@ RequireCertified = Annotated[
 ]
 
 
-def parse_columns(assignments: list[str] | None) -> dict[str, str]:
-    return _split(assignments, "--column")
+def parse_columns(assignments: list[str] | None) -> dict[str, str | None]:
+    return {ours: theirs or None for ours, theirs in _split(assignments, "--column").items()}
+
+
+def refuse_unused(needed: str, flags: Mapping[str, object]) -> None:
+    """For flags that have no effect without something that is absent."""
+    for flag, value in flags.items():
+        if value:
+            raise InputError(f"{flag} applies only to {needed}")
+
+
+def table_columns(
+    assignments: list[str] | None, last_row: str | None, transitions: Path | None, data: Path | None
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    """The mappings for the model and for the log."""
+    if data:
+        return {}, parse_columns(assignments)
+    refuse_unused("a log, given with --data", {"--last-row": last_row})
+    if not transitions:
+        refuse_unused("a table given with --data or --transitions", {"--column": assignments})
+    return parse_columns(assignments), {}
 
 
 def parse_options(assignments: list[str] | None) -> dict[str, Any]:
@@ -69,7 +106,7 @@ def parse_options(assignments: list[str] | None) -> dict[str, Any]:
     options: dict[str, Any] = _split(assignments, "--option")
     for name, text in options.items():
         with suppress(json.JSONDecodeError):
-            options[name] = json.loads(text)
+            options[name] = json.loads(text, object_pairs_hook=lambda pairs: _once_each(pairs, "--option"))
     return options
 
 
@@ -79,10 +116,19 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
 
 
 def _split(assignments: list[str] | None, flag: str) -> dict[str, str]:
-    pairs = {}
+    pairs = []
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"{flag} takes NAME=VALUE, not {assignment!r}")
-        pairs[name] = value
-    return pairs
+        pairs.append((name, value))
+    return _once_each(pairs, flag)
+
+
+def _once_each(pairs: list[tuple[str, Any]], flag: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in values:
+            raise InputError(f"{flag} gives {name} twice, as {values[name]!r} and as {value!r}")
+        values[name] = value
+    return values

@@ -31,10 +31,14 @@ def check(
     read: Log | Problem | Policy
     match kind or ("problem" if transitions or file.suffix.lower() == ".json" else "log"):
         case "problem":
-            sections = _problem(read := cmdpkit.read_problem(file, transitions))
+            mapping, _ = arguments.table_columns(columns, last_row, transitions, None)
+            sections = _problem(read := cmdpkit.read_problem(file, transitions, columns=mapping))
         case "policy":
+            flags = {"--transitions": transitions, "--column": columns, "--last-row": last_row}
+            arguments.refuse_unused("a log or a problem, and not to a policy", flags)
             sections = _policy(read := cmdpkit.read_policy(file))
         case "log":
+            arguments.refuse_unused("a problem", {"--transitions": transitions})
             read = cmdpkit.read_log(file, columns=arguments.parse_columns(columns), last_row=last_row)
             sections = _log(read)
     output.show("\n\n".join(filter(None, [*sections, format_list("Notes:", read.notes)])))
@@ -43,6 +47,8 @@ def check(
 def _log(log: "Log") -> Iterator[str]:
     episodes = f"in {log.episodes:,} episodes" if log.episodes else "in no known order"
     yield f"A log of {len(log):,} transitions {episodes}; {log.terminated.sum():,} are endings."
+    if log.propensity is not None:
+        yield f"Propensities run from {log.propensity.min():.3g} to {log.propensity.max():.3g}."
     yield from _transitions(log)
 
 

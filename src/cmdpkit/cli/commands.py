@@ -2,7 +2,7 @@
 
 import typer
 
-from cmdpkit.cli import check, remote, service, solve
+from cmdpkit.cli import arguments, check, remote, service, solve
 
 app = typer.Typer(
     help="Find the best policy that keeps within its budgets, from a model or a log, with a certificate.",
@@ -19,3 +19,7 @@ app.command()(service.migrate)
 app.command()(service.warm_up)
 app.add_typer(service.keys, name="keys")
 app.add_typer(remote.app, name="remote")
+
+for group in (app, service.keys, remote.app):
+    for command in group.registered_commands:
+        command.cls = arguments.Command

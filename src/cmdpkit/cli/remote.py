@@ -46,10 +46,11 @@ def solve(
     arguments.refuse_overwriting(policy, problem, transitions, data, evaluate)
     if detach and (policy or as_json or require_certified):
         raise typer.BadParameter("--detach gives no result; pass the result's options to `remote result`")
-    chosen, mapping = arguments.parse_options(options), arguments.parse_columns(columns)
+    chosen = arguments.parse_options(options)
+    of_model, of_log = arguments.table_columns(columns, last_row, transitions, data)
     with _connect(url) as client:
-        stored = client.upload_problem(problem, transitions)
-        dataset = client.upload_dataset(data, columns=mapping, last_row=last_row) if data else None
+        stored = client.upload_problem(problem, transitions, columns=of_model)
+        dataset = client.upload_dataset(data, columns=of_log, last_row=last_row) if data else None
         judged = client.upload_policy(evaluate) if evaluate else None
         output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
         job = client.submit(
@@ -79,6 +80,8 @@ def result(
     url: Url = None,
 ) -> None:
     """Wait for a job and show its result."""
+    if policy and curves and policy.resolve() == curves.resolve():
+        raise typer.BadParameter("--policy and --curves name the same file")
     with _connect(url) as client:
         with output.progress_bar("Solving") as advance:
             found = client.wait(job_id, progress=advance)

@@ -21,10 +21,11 @@ def solve(
     import cmdpkit
 
     arguments.refuse_overwriting(policy, problem, transitions, data, evaluate)
+    of_model, of_log = arguments.table_columns(columns, last_row, transitions, data)
     with output.progress_bar("Solving") as advance:
         solution = cmdpkit.solve(
-            cmdpkit.read_problem(problem, transitions),
-            data and cmdpkit.read_log(data, columns=arguments.parse_columns(columns), last_row=last_row),
+            cmdpkit.read_problem(problem, transitions, columns=of_model),
+            data and cmdpkit.read_log(data, columns=of_log, last_row=last_row),
             algorithm=algorithm,
             policy=evaluate,
             options=arguments.parse_options(options),

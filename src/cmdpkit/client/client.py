@@ -20,6 +20,7 @@ from cmdpkit.problem import Problem
 from cmdpkit.record import Record
 from cmdpkit.resources import Curves, DatasetInfo, Job, JobState, JobSummary, Page, PolicyInfo, ProblemInfo
 from cmdpkit.results.result import Result
+from cmdpkit.tables.roles import LOG, MODEL, ColumnMapping, Layout
 from cmdpkit.tables.writing import csv_chunks
 from cmdpkit.transitions import Transitions
 
@@ -58,18 +59,25 @@ class Client:
         self._connection.close()
 
     def upload_problem(
-        self, problem: Problem | Mapping[str, Any] | str | Path, transitions: "Table | None" = None
+        self,
+        problem: Problem | Mapping[str, Any] | str | Path,
+        transitions: "Table | None" = None,
+        *,
+        columns: ColumnMapping | None = None,
     ) -> ProblemInfo:
         if isinstance(problem, Problem):
             transitions = problem.transitions if transitions is None else transitions
             problem = problem.spec.model_dump(mode="json")
         spec = json.dumps(dict(problem)).encode() if isinstance(problem, Mapping) else problem
-        return self._upload(ProblemInfo, "problems", {"spec": spec, "transitions": transitions})
+        fields = {"columns": _columns_field(transitions, MODEL, columns)}
+        return self._upload(
+            ProblemInfo, "problems", {"spec": spec, "transitions": transitions}, _given(fields)
+        )
 
     def upload_dataset(
-        self, log: Table, *, columns: Mapping[str, str | None] | None = None, last_row: str | None = None
+        self, log: Table, *, columns: ColumnMapping | None = None, last_row: str | None = None
     ) -> DatasetInfo:
-        fields = {"columns": json.dumps(dict(columns)) if columns else None, "last_row": last_row}
+        fields = {"columns": _columns_field(log, LOG, columns), "last_row": last_row}
         return self._upload(DatasetInfo, "datasets", {"file": log}, _given(fields))
 
     def upload_policy(self, policy: Table) -> PolicyInfo:
@@ -186,6 +194,15 @@ class Client:
         with ExitStack() as opened:
             files = {name: opened.enter_context(_open(part)) for name, part in _given(parts).items()}
             return self._call(reply, "POST", f"/v1/{kind}", files=files, data=fields, repeatable=False)
+
+
+def _columns_field(table: "Table | None", layout: Layout, columns: ColumnMapping | None) -> str | None:
+    """A table that was read already keeps its roles, whatever its signals are called."""
+    mapping = dict(columns or {})
+    if isinstance(table, Transitions):
+        own = table.mapping(layout.roles).items()
+        mapping = {ours: name for ours, name in own if name is None or name not in mapping.values()} | mapping
+    return json.dumps(mapping) if mapping else None
 
 
 def _open(part: "Table | bytes") -> IO[bytes]:
