@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from cmdpkit.examples.grid import grid
 from cmdpkit.planning import elimination
 from tests.planning.models import END, at_most, evaluated, run, written
+from tests.planning.oracle import Tables
 
 ARRIVAL = 0.35
 TWO_SPEEDS = {"slow": (0.6, 0.2, 0), "fast": (0.62, 0.22, 1)}
@@ -117,6 +119,19 @@ def test_the_time_until_a_queue_overflows_is_found_and_put_off(size):
     assert evaluated(until_overflow(0.6)).objective.value == approx(truth(0.6))
     result = run(until_overflow(0.6, 0.62)).result
     assert (result.outcome, result.objective.value) == ("optimal", approx(truth(0.62)))
+
+
+def test_a_far_off_prize_needs_no_elimination(monkeypatch):
+    """Value iteration only adds and multiplies positive numbers, so it is accurate in every state."""
+    monkeypatch.setattr(elimination, "MOST_ENTRIES", 0)
+    problem = grid(30, gamma=0.2)
+    tables, values = Tables(problem), np.zeros(900)
+    for _ in range(300):
+        values = (
+            (tables.means[0]["reward"] + 0.2 * (tables.moves[0] @ values)).reshape(tables.shape).mean(axis=1)
+        )
+    assert 0 < evaluated(problem).objective.value == approx(values[0], rel=1e-9, abs=0)
+    assert values[0] < 1e-50
 
 
 def test_a_discount_next_to_one_gives_the_sum_as_typed():

@@ -33,6 +33,8 @@ FIRST_STEPS, LAST_STEPS = 100, 20_000
 REFINEMENT = 1e-12
 # The relative rounding error allowed for in each probability and in each residual.
 ROUNDING = 4 * np.finfo(np.float64).eps
+# Below this, rounding is no longer relative.
+UNDERFLOW = 1e-290
 
 
 def no_tick() -> None:
@@ -55,6 +57,7 @@ class Chain:
         self._size = successors.shape[1]
         self._rows = np.arange(self._size, dtype=np.int32) if rows is None else rows.astype(np.int32)
         self._is_whole, self._iterative = rows is None, self._size > SMALL
+        self._is_factorised = False
         self.refines = refines
         """Whether to solve twice, so that entries far below the largest are accurate too."""
 
@@ -82,10 +85,18 @@ class Chain:
         if not residual.any():
             return residual
         # An iterative solve is accurate only beside the largest entries, so none may be far smaller.
-        residual += (REFINEMENT if self.refines else 1e-3) * residual.mean()
+        floor = (REFINEMENT if self.refines else 1e-3) * residual.mean()
+        residual += UNDERFLOW if self._is_factorised else floor
         error = self.occupancy(residual)
         covered = ((outflow(error) - ROUNDING * error) / residual).min()
         return error / covered if covered > 0 else np.full(self._size, np.inf)
+
+    def factorise(self) -> bool:
+        """Solve by factors from now on, which keeps even the rarest entries. False if they would not fit."""
+        self._is_factorised = self._size <= SMALL or _band(self._matrix) <= WIDEST_BAND
+        if self._is_factorised:
+            self._iterative = self.refines = False
+        return self._is_factorised
 
     def longest_stay(self) -> float:
         """A bound on the expected, discounted number of steps from any state. Infinite if there is none."""

@@ -85,9 +85,16 @@ class Recurrence:
     """
 
     def __init__(
-        self, matrix: csr_array, can_end: Flags, tick: Tick = no_tick, *, refines: bool = False
+        self,
+        matrix: csr_array,
+        can_end: Flags,
+        tick: Tick = no_tick,
+        *,
+        refines: bool = False,
+        factorises: bool = False,
     ) -> None:
         self._matrix, self._can_end, self._tick, self._refines = matrix, can_end, tick, refines
+        self._factorises = factorises
         self.label = closed_classes(matrix, can_end)
         self.recurrent = self.label != TRANSIENT
         self.classes = int(self.label.max(initial=TRANSIENT)) + 1
@@ -95,7 +102,7 @@ class Recurrence:
     @cached_property
     def transient(self) -> Chain:
         """The chain, stopped as it enters a closed class."""
-        return Chain(self._between(~self.recurrent, ~self.recurrent), refines=self._refines, tick=self._tick)
+        return self._chain(~self.recurrent, ~self.recurrent)
 
     def per_class(self, values: Floats | Flags) -> Floats:
         """(S,) to (classes,): the sum over each class."""
@@ -173,7 +180,7 @@ class Recurrence:
     @cached_property
     def _tour(self) -> Chain:
         """The chain within its classes, stopped as it comes home."""
-        return Chain(self._between(self.recurrent, ~self._is_home), refines=self._refines, tick=self._tick)
+        return self._chain(self.recurrent, ~self._is_home)
 
     @cached_property
     def _visits_per_tour(self) -> Floats:
@@ -181,6 +188,12 @@ class Recurrence:
 
     def _as_shares(self, visits: Floats) -> Floats:
         return visits * self.spread(1 / self.per_class(self._visits_per_tour))
+
+    def _chain(self, sources: Flags, targets: Flags) -> Chain:
+        chain = Chain(self._between(sources, targets), refines=self._refines, tick=self._tick)
+        if self._factorises:
+            chain.factorise()
+        return chain
 
     def _between(self, sources: Flags, targets: Flags) -> csr_array:
         if sources.all() and targets.all():

@@ -19,6 +19,8 @@ BUDGET_TOLERANCE = 1e-7
 LEAST_FORGIVEN, MOST_FORGIVEN = 1e-12, 1e-9
 # The error of a sum is measured against the sum or, if that is more, this share of its gains and losses.
 LEAST_NET = 1e-3
+# An error this small is what underflow leaves, and no slower solve would give another float.
+NOTHING = 1e-250
 # Stands for a chance that is above zero but too small for a float.
 TINY = float(np.finfo(np.float64).tiny)
 
@@ -73,7 +75,7 @@ class Sum:
     def is_accurate(self, share: float, beside: float = 0.0) -> bool:
         """Whether the error is within this share of the sum's own size, or of `beside`."""
         size = max(abs(self.value), LEAST_NET * (self.gains + self.losses), abs(beside))
-        return self.error <= share * size
+        return self.error <= max(share * size, NOTHING)
 
     def worst(self, budget: Budget) -> float:
         return self.greatest if budget.sign > 0 else self.least

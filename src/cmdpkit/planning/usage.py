@@ -85,18 +85,22 @@ class PolicyChain:
         return Usage(expected @ self.average, (error + ROUNDING * expected) @ self.average, self.possible)
 
     def occupancies(self) -> Iterator[Occupancy]:
-        """By ever slower means: one solve, a second for the very rare states, and elimination."""
+        """By ever slower means: one solve, a second for the rare states, factors, and elimination."""
         if self.recurrence is None:
             chain = Chain(self.matrix, self._instance.spec.discount, tick=self._tick)
             visits = None
             for chain.refines in (False, True):
                 visits = chain.occupancy(self.initial, visits)
                 yield Occupancy((visits, chain.occupancy_error(self.initial, visits)))
+            if chain.factorise():
+                visits = chain.occupancy(self.initial)
+                yield Occupancy((visits, chain.occupancy_error(self.initial, visits)))
         else:
             solve = self._long_run if self._criterion == "average" else self._passage
             yield (first := solve(self.recurrence))
             if np.isfinite(first.counted[1]).all():  # a second solve cannot mend a first that failed
                 yield solve(Recurrence(self.matrix, self.can_end, self._tick, refines=True))
+                yield solve(Recurrence(self.matrix, self.can_end, self._tick, factorises=True))
         with suppress(elimination.TooLargeError):
             yield self._eliminated()
 
