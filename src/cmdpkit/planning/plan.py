@@ -55,7 +55,8 @@ def plan_and_keep(instance: Instance, options: PlanOptions, reporter: Reporter) 
             return Answer(unbounded(spec, found), None, options), found
         chosen = choose_policy(instance, found.search, found.goal, found.optimum)
         is_done = chosen.reaches_optimum and found.optimum.status == "optimal"
-        if is_done or found.search.rounds >= found.search.most_rounds or not looks_left:
+        has_tiny_budget = (np.abs(found.goal.limits) < found.goal.scales).any()
+        if is_done or found.search.rounds >= found.search.most_rounds or not (has_tiny_budget and looks_left):
             break
         direct = policy_values(instance, found.search.pricer.policy(found.optimum.flows()), reporter.tick)
         closer = look_closer(spec, found, direct)

@@ -78,6 +78,23 @@ def closed_classes(matrix: csr_array, can_end: Flags) -> Codes:
     return np.where(closed, np.cumsum(closed) - 1, TRANSIENT).astype(np.int32)[component]
 
 
+def longest_circling(matrix: csr_array, can_end: Flags, tick: Tick) -> float:
+    """A bound on the expected steps within any one strongly connected part that the chain leaves.
+
+    Only these multiply rounding error, and they are far quicker to solve than a long chain of them.
+    """
+    count, component = connected_components(matrix, connection="strong")
+    source = np.repeat(component, np.diff(matrix.indptr))
+    inside = source == component[matrix.indices]
+    is_left, circles = np.zeros((2, count), np.bool_)
+    is_left[source[~inside]] = is_left[component[can_end]] = circles[source[inside]] = True
+    if not (states := (is_left & circles)[component]).any():
+        return 1.0
+    within = csr_array((matrix.data * inside, matrix.indices, matrix.indptr), matrix.shape)[states][:, states]
+    within.eliminate_zeros()
+    return Chain(within, tick=tick).longest_stay()
+
+
 class Recurrence:
     """An undiscounted chain, split into its transient states and its closed classes.
 

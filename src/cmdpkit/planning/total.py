@@ -18,7 +18,14 @@ from cmdpkit.planning.elimination import TooLargeError
 from cmdpkit.planning.policy_values import resting_states
 from cmdpkit.planning.precise import LONGEST_STAY
 from cmdpkit.planning.pricer import Column, Pricer
-from cmdpkit.planning.recurrence import Recurrence, distances, policy_matrix, reachable, surely_reaching
+from cmdpkit.planning.recurrence import (
+    Recurrence,
+    distances,
+    longest_circling,
+    policy_matrix,
+    reachable,
+    surely_reaching,
+)
 from cmdpkit.planning.usage import model_of
 
 # A loop that earns less than this share of its turnover earns only rounding error.
@@ -52,7 +59,8 @@ class TotalPricer(DiscountedPricer):
         decisions, values = self._decisions, self._values
         if decisions.ending.min() * LONGEST_STAY >= 1:
             return 1 / decisions.ending.min()
-        if (stay := self._chain.longest_stay()) > LONGEST_STAY or not np.isfinite(values).all():
+        stay = longest_circling(decisions.successors[self.choice], decisions.can_end[self.choice], self._tick)
+        if stay > LONGEST_STAY or not np.isfinite(values).all():
             return stay
         least = values - rounding_margin(values, refined=self._refines)
         others = self._reward + decisions.successors @ values >= least[decisions.pair_state]
@@ -61,7 +69,7 @@ class TotalPricer(DiscountedPricer):
             return stay
         others[self.choice] = ~np.logical_or.reduceat(others, decisions.first[:-1])
         average, matrix = decisions.uniform_walk(others)
-        return max(stay, Recurrence(matrix, average @ decisions.can_end > 0, self._tick).longest_passage())
+        return max(stay, longest_circling(matrix, average @ decisions.can_end > 0, self._tick))
 
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A loop of `choice` that earns something. Changes that close any other loop are undone in place."""
