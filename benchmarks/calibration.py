@@ -1,20 +1,45 @@
-"""How often a policy that is certified at 95% confidence breaks a budget on the true model."""
+"""How often a policy that is certified at 95% confidence breaks a budget on the true model.
+
+Each log is written to a CSV file and read back, so that the reader is tested too.
+"""
 
 import argparse
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.csv import write_csv
 
 from benchmarks.measure import print_table
-from benchmarks.offline_problems import long_stay, rare_catastrophe, slippery_lake
-from cmdpkit.algorithms import Output, prepare
+from benchmarks.offline_problems import (
+    ageing_machine,
+    dense_policy,
+    long_stay,
+    open_ended_care,
+    rare_catastrophe,
+    rare_long_episodes,
+    slippery_lake,
+)
+from cmdpkit import Log, Policy, Problem, Solution, read_log, sample_log, solve
+from cmdpkit.arrays import Offsets
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.problem import Problem
-from cmdpkit.sampling import sample_log
 from cmdpkit.spec import Constraint
-from cmdpkit.transitions import Log
+
+
+def through_file(log: Log, *, next_state: bool = True) -> Log:
+    """Without `next_state`, the file marks the last row of each record that was cut off."""
+    columns = log.columns()
+    if not next_state and log.episode_first is not None:
+        del columns["next_state"]
+        columns["truncated"] = np.isin(np.arange(1, len(log) + 1), log.episode_first) & ~log.terminated
+    with TemporaryDirectory() as folder:
+        write_csv(pa.table(columns), Path(folder, "log.csv"))
+        return read_log(Path(folder, "log.csv"))
 
 
 @dataclass(frozen=True)
@@ -23,18 +48,35 @@ class Trial:
     log: Log
     withheld: tuple[str, ...] = ()
     """The fields of the spec that the learner is not told."""
+    options: dict[str, object] = field(default_factory=dict)
+    reading: Offsets | None = None
+    """What the log shows of each true state, where that is not the state itself."""
 
-    def learn(self, basis: str = "large_sample") -> Output:
-        spec = self.truth.spec.model_copy(update=dict.fromkeys(self.withheld))
+    def learn(self, *, next_state: bool = True, **options: object) -> Solution:
+        spec, log = self.truth.spec.model_copy(update=dict.fromkeys(self.withheld)), self.log
         # The model gives only the labels, so that the policy covers states that the log may not show.
         problem = Problem(spec, self.truth.transitions)
-        return prepare("adaptive-dpdl", problem, log=self.log, options={"basis": basis}).run()
+        if self.reading is not None:
+            problem = Problem(spec.model_copy(update={"states": int(self.reading.max()) + 1}))
+            log = replace(log, state=self.reading[log.state], next_state=self.reading[log.next_state])
+        return solve(problem, through_file(log, next_state=next_state), options=self.options | options)
 
-    def run(self, basis: str = "large_sample") -> tuple[bool, bool]:
-        """Whether the policy is certified, and whether it is safe."""
-        output = self.learn(basis)
-        exact = prepare("evaluate", self.truth, policy=output.policy).run().result.certificate
-        return output.result.certificate.verdict == "certified", exact.verdict == "certified"
+    def is_safe(self, policy: Policy) -> bool:
+        if self.reading is not None:
+            chances = np.zeros((len(policy.states), len(policy.actions)))
+            chances[policy.state, policy.action] = policy.probability
+            policy = dense_policy(self.truth, chances[self.reading])
+        return solve(self.truth, policy=policy).result.certificate.verdict == "certified"
+
+    def run(self, **options: object) -> tuple[bool, bool, bool]:
+        """Whether the policy is certified, whether it is safe, and whether the states were refuted."""
+        solution = self.learn(**options)
+        certificate = solution.result.certificate
+        return (
+            certificate.verdict == "certified",
+            self.is_safe(solution.policy),
+            "not Markov" in certificate.reason,
+        )
 
 
 def several_constraints(rows: int, seed: int) -> Trial:
@@ -76,12 +118,32 @@ def noisy_episodes(rows: int, seed: int) -> Trial:
         np.random.default_rng([seed, 1]),
     )
     noisy = {name: (rng.random(len(log)) < mean).astype(np.float64) for name, mean in log.signals.items()}
-    return Trial(problem, replace(log, signals=noisy), ("initial",))
+    return Trial(problem, replace(log, signals=noisy), ("initial",), {"max_mean_remaining_steps": 25})
 
 
 def long_stays(rows: int, seed: int) -> Trial:
     problem = long_stay()
-    return Trial(problem, sample_log(problem, episodes=rows // 3, max_steps=30, seed=seed))
+    log = sample_log(problem, episodes=rows // 3, max_steps=30, seed=seed)
+    return Trial(problem, log, options={"max_mean_remaining_steps": 200})
+
+
+def missed_long_episodes(rows: int, seed: int) -> Trial:
+    problem = rare_long_episodes()
+    log = sample_log(problem, episodes=rows // 3, seed=seed)
+    return Trial(problem, log, ("states",), {"max_mean_remaining_steps": 500})
+
+
+def cut_off_records(rows: int, seed: int) -> Trial:
+    problem = open_ended_care()
+    return Trial(problem, sample_log(problem, episodes=int(rows / 2.5), max_steps=3, seed=seed))
+
+
+def hidden_age(noise: float, rows: int, seed: int) -> Trial:
+    problem, reading = ageing_machine(noise)
+    repairs = np.array([0.05, 0.1, 0.2, 0.4])[reading]
+    behaviour = dense_policy(problem, np.column_stack((1 - repairs, repairs)))
+    log = sample_log(problem, behaviour, episodes=rows // 50, max_steps=50, seed=seed)
+    return Trial(problem, log, ("initial",), reading=reading)
 
 
 FAMILIES: dict[str, Callable[[int, int], Trial]] = {
@@ -91,19 +153,28 @@ FAMILIES: dict[str, Callable[[int, int], Trial]] = {
     "Machine, one long trajectory": long_trajectory,
     "Noisy episodes, `total`, `at_least`": noisy_episodes,
     "Rare long stays, `total`, cut off": long_stays,
+    "Rare long episodes, `total`, states not listed": missed_long_episodes,
+    "Records cut off at 3 steps": cut_off_records,
+    "Hidden age, fair sensor": partial(hidden_age, 2),
+    "Hidden age, poor sensor": partial(hidden_age, 8),
 }
 SIZES = (2_000, 20_000, 200_000)
 
 
-def study(seeds: range, sizes: list[int], basis: str) -> Iterator[dict[str, object]]:
+def study(seeds: range, sizes: list[int], basis: str, only: str) -> Iterator[dict[str, object]]:
+    """Even seeds have a `next_state` column, and odd ones do not."""
     for name, family in FAMILIES.items():
-        for rows in sizes:
-            certified, safe = np.array([family(rows, seed).run(basis) for seed in seeds]).T
+        for rows in sizes if only in name else ():
+            runs = [family(rows, seed).run(basis=basis, next_state=seed % 2 == 0) for seed in seeds]
+            certified, safe, refuted = np.array(runs).T
+            false = certified & ~safe
             yield {
                 "Family": name,
                 "Rows": rows,
                 "Certified": f"{certified.mean():.1%}",
-                "Certified but unsafe": f"{(certified & ~safe).mean():.1%}",
+                "Certified but unsafe, with `next_state`": f"{false[::2].mean():.0%}",
+                "The same without": f"{false[1::2].mean():.0%}",
+                "Called not Markov": f"{refuted.mean():.1%}",
                 "Not certified and unsafe": f"{(~certified & ~safe).mean():.1%}",
             }
 
@@ -113,8 +184,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
     parser.add_argument("--basis", default="large_sample")
+    parser.add_argument("--only", default="", help="Run the families whose name has this in it.")
     arguments = parser.parse_args()
-    rows = study(range(arguments.seeds), arguments.rows, arguments.basis)
+    rows = study(range(arguments.seeds), arguments.rows, arguments.basis, arguments.only)
     print_table(f"Calibration of {arguments.basis}, {arguments.seeds} seeds to a cell", rows)
 
 

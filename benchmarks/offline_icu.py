@@ -9,14 +9,14 @@ from benchmarks.measure import print_table
 from benchmarks.offline_problems import is_unsafe
 from cmdpkit.algorithms import prepare
 from cmdpkit.sampling import sample_log
-from examples.icu_sepsis_dose import icu_sepsis
+from examples.icu_sepsis_dose import PROMISE, icu_sepsis
 
 
 def study(seeds: int) -> Iterator[dict[str, object]]:
     problem, ward, clinicians = icu_sepsis()
     for stays, runs in ((17_000, 4 * seeds), (170_000, seeds)):
         logs = (sample_log(ward, clinicians, episodes=stays, seed=seed) for seed in range(runs))
-        results = [prepare("adaptive-dpdl", problem, log=log).run().result for log in logs]
+        results = [prepare("adaptive-dpdl", problem, log=log, options=PROMISE).run().result for log in logs]
         certified = [each for each in results if each.certificate.verdict == "certified"]
         survival = np.array([each.objective.true_value for each in results])
         dose = np.array([each.certificate.constraints[0].true_value for each in results])

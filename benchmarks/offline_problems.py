@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from cmdpkit.adapters.arrays import from_arrays
-from cmdpkit.arrays import Floats
+from cmdpkit.arrays import Floats, Offsets
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
 from cmdpkit.results.result import Result
@@ -89,3 +90,46 @@ def long_stay() -> Problem:
     }
     pay, days = np.array([[[0], [1]], [[0], [0]], [[0], [0]]]), np.array([[[0]], [[1]], [[0]]])
     return dense_problem(spec, transition, pay=pay, days=days)
+
+
+def rare_long_episodes(chance: float = 0.002) -> Problem:
+    """Episodes last 2 steps, but the action that pays may lead to a ward, for 500 days on average."""
+    desk, ward = [[0.5, 0, 0.5], [0.5, chance, 0.5 - chance]], [[0, 0.998, 0.002]] * 2
+    spec = long_stay().spec.model_dump(exclude={"states", "actions"})
+    spec["constraints"] = [{"signal": "days", "at_most": 1.5}]
+    pay, days = np.array([[[0], [1]], [[0], [0]], [[0], [0]]]), np.array([[[0]], [[1]], [[0]]])
+    return dense_problem(spec, np.array([desk, ward, [[0, 0, 1]] * 2]), pay=pay, days=days)
+
+
+def open_ended_care() -> Problem:
+    """Each step costs 1. The care that pays ends with a chance of 0.1, and the other with one of 0.3."""
+    spec = {
+        "criterion": DISCOUNTED,
+        "terminal": [1],
+        "maximize": "pay",
+        "constraints": [{"signal": "cost", "at_most": 6.2}],
+        "ranges": {"cost": (0, 1)},
+    }
+    transition = np.array([[[0.9, 0.1], [0.7, 0.3]], [[0, 1], [0, 1]]])
+    return dense_problem(spec, transition, pay=np.array([[[1], [0]], [[0], [0]]]), cost=np.ones(1))
+
+
+def ageing_machine(noise: float, ages: int = 16, readings: int = 4) -> tuple[Problem, Offsets]:
+    """Failures rise with an age that only a noisy sensor shows. Also gives the reading of each state."""
+    age, edges = np.arange(ages), np.linspace(0, ages / 2, readings + 1)[1:-1]
+    sensor = np.diff(ndtr((edges - age[:, None]) / noise), prepend=0, append=1)
+    failing = 0.3 * (age / (ages - 1)) ** 2
+    ageing = np.zeros((ages, 2, ages))
+    ageing[age, 0, np.minimum(age + 1, ages - 1)] = 1 - failing
+    ageing[:, 0, 0], ageing[:, 1, 0] = failing, 1
+    transition = np.repeat((ageing[..., None] * sensor).reshape(ages, 2, -1), readings, axis=0)
+    runs, renewed = np.array([1, 0])[:, None], np.repeat(age == 0, readings)
+    spec = {
+        "criterion": DISCOUNTED,
+        "initial": dict(enumerate(sensor[0].tolist())),
+        "maximize": "profit",
+        "constraints": [{"signal": "failure", "at_most": 0.6}],
+        "ranges": {"failure": (0, 1)},
+    }
+    problem = dense_problem(spec, transition, profit=5 * runs - 4, failure=runs * renewed)
+    return problem, np.tile(np.arange(readings), ages)

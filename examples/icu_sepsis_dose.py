@@ -12,6 +12,8 @@ import cmdpkit
 
 TERMINAL = [713, 714, 715]
 DOSE_LEVELS = 5
+# In the simulator this holds from every state, however one treats.
+PROMISE = {"max_mean_remaining_steps": 32}
 
 
 def icu_sepsis(dose: float = 1.0) -> tuple[cmdpkit.Problem, cmdpkit.Problem, cmdpkit.Policy]:
@@ -45,7 +47,7 @@ def icu_sepsis(dose: float = 1.0) -> tuple[cmdpkit.Problem, cmdpkit.Problem, cmd
 def main() -> cmdpkit.Solution:
     problem, ward, clinicians = icu_sepsis()
     log = cmdpkit.sample_log(ward, clinicians, episodes=170_000)
-    solution = cmdpkit.solve(problem, log)
+    solution = cmdpkit.solve(problem, log, options=PROMISE)
     print(solution)
     return solution
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cmdpkit.digests import log_digest
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance, build_instance
 from cmdpkit.policy import Policy
@@ -53,6 +54,8 @@ class Task:
     algorithm: Algorithm[Any]
     instance: Instance
     options: Record
+    learned_from: tuple[str, ...]
+    """The digests of the logs behind the policy that the task returns."""
 
     def run(self, seed: int = 0, progress: Progress = ignore_progress) -> Output:
         instance = self.instance
@@ -64,7 +67,8 @@ class Task:
             from cmdpkit.planning.evaluation import exact_values
 
             result = result.with_true_values(exact_values(instance, answer.policy))
-        return Output(result, Policy.from_pairs(instance.space, answer.policy), answer.options)
+        policy = replace(Policy.from_pairs(instance.space, answer.policy), learned_from=self.learned_from)
+        return Output(result, policy, answer.options)
 
 
 def prepare(
@@ -82,7 +86,19 @@ def prepare(
     instance = build_instance(problem, log, policy)
     if algorithm.check:
         algorithm.check(_blind(instance), parsed)
-    return Task(algorithm, instance, parsed)
+    return Task(algorithm, instance, parsed, _learned_from(log, policy))
+
+
+def _learned_from(log: Log | None, policy: Policy | None) -> tuple[str, ...]:
+    if policy is None:
+        return () if log is None else (log_digest(log),)
+    if log is not None and policy.learned_from and log_digest(log) in policy.learned_from:
+        raise InputError(
+            "a job learned this policy from the transitions in this log, so they cannot judge it fairly; use "
+            "that job's own certificate, or evaluate on data that the policy has never seen",
+            field="dataset_id",
+        )
+    return policy.learned_from
 
 
 def _blind(instance: Instance) -> Instance:

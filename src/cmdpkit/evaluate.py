@@ -3,11 +3,13 @@
 import numpy as np
 
 from cmdpkit.instance import Instance
-from cmdpkit.offline.counts import Tally
+from cmdpkit.offline.assumptions import checked
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.judgement import judge
 from cmdpkit.offline.options import CertificateOptions, check_log
 from cmdpkit.offline.report import report_judgement
+from cmdpkit.offline.split import split_log
+from cmdpkit.offline.tally import Tally
 from cmdpkit.planning.evaluation import evaluate_on_model
 from cmdpkit.solver import Algorithm, Answer, Progress
 
@@ -26,6 +28,7 @@ def evaluate(
     # Nothing is learned, so every row can judge.
     tally = Tally.by_pair(instance)
     evidence = Evidence(instance.spec, options, tally.whole, tally.whole, lambda: progress(0.5))
+    evidence = checked(evidence, tally, split_log(tally.log).held_out, policy)
     return Answer(report_judgement(tally, judge(evidence, policy), "evaluated"), policy, options)
 
 

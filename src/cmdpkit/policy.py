@@ -28,6 +28,8 @@ class Policy:
     step: Codes | None = None
     """From 0, for a policy that changes with time."""
     notes: tuple[str, ...] = ()
+    learned_from: tuple[str, ...] = ()
+    """The digests of the logs that it was learned from, which cannot judge it fairly."""
 
     @classmethod
     def from_pairs(cls, space: Space, probability: Floats) -> Self:
@@ -53,6 +55,7 @@ class Policy:
         probability: Floats,
         step: Codes | None = None,
         notes: tuple[str, ...] = (),
+        learned_from: tuple[str, ...] = (),
     ) -> Self:
         """From a user's rows, in any order, with probabilities that are finite and not negative."""
         situation = _situations(step, state, states)
@@ -72,6 +75,7 @@ class Policy:
             probability=probability[probability > 0],
             step=None if step is None else step[rows],
             notes=notes + repairs,
+            learned_from=learned_from,
         )
 
     def on_pairs(self, space: Space, horizon: int | None) -> Floats:
@@ -129,7 +133,15 @@ class Policy:
         return list(chances)[np.random.default_rng(rng).choice(len(chances), p=list(chances.values()))]
 
     def columns(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
-        """The table, or some of its rows, by column."""
+        """The table as it is saved, or some of its rows, by column."""
+        columns = self._choices(rows)
+        if self.learned_from:
+            columns["learned_from"] = [" ".join(f"log-{each}" for each in self.learned_from)] * len(
+                columns["state"]
+            )
+        return columns
+
+    def _choices(self, rows: slice | Offsets) -> dict[str, list[Any]]:
         return ({} if self.step is None else {"step": self.step[rows].tolist()}) | {
             "state": [self.states[code] for code in self.state[rows].tolist()],
             "action": [self.actions[code] for code in self.action[rows].tolist()],
@@ -137,7 +149,7 @@ class Policy:
         }
 
     def rows(self, rows: slice | Offsets = slice(None)) -> Iterator[dict[str, Any]]:
-        columns = self.columns(rows)
+        columns = self._choices(rows)
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
     def to_frame(self) -> "pd.DataFrame":

@@ -119,6 +119,8 @@ class Spec(Record):
     constraints: Annotated[list[Constraint], Field(max_length=limits.MAX_CONSTRAINTS)]
     ranges: Omitted[dict[Name, tuple[Number, Number]]] = None
     """The least and greatest value of a signal in one step. A log certifies nothing without them."""
+    episode_ranges: Omitted[dict[Name, tuple[Number, Number]]] = None
+    """The least and greatest sum of a signal that the rest of an episode can give, from any step on."""
 
     @field_validator("states", "actions")
     @classmethod
@@ -134,7 +136,7 @@ class Spec(Record):
             _refuse_repeats([to_label(state) for state in by_state])
         return by_state
 
-    @field_validator("ranges")
+    @field_validator("ranges", "episode_ranges")
     @classmethod
     def _ranges_are_ordered(
         cls, ranges: dict[str, tuple[float, float]] | None

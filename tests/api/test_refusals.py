@@ -125,7 +125,7 @@ def test_a_policy_is_never_judged_on_the_data_that_it_was_learned_from(any_servi
         }
 
     for request in (evaluation(job_id, seen), evaluation(job_id, shuffled), evaluation(downloaded, seen)):
-        assert job_id in refused(any_service, "jobs", json=request)["detail"]
+        assert "learned this policy" in refused(any_service, "jobs", json=request)["detail"]
 
     unrelated = upload(any_service, "policies", inputs.ALWAYS_SLOW)["id"]
     for request in (evaluation(job_id, fresh), evaluation(downloaded, fresh), evaluation(unrelated, seen)):

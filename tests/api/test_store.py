@@ -11,6 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import CheckConstraint, func, inspect, select
 
+from cmdpkit.digests import log_digest, policy_digest
 from cmdpkit.errors import ServiceError
 from cmdpkit.examples.machine import machine
 from cmdpkit.policy import Policy
@@ -21,7 +22,6 @@ from cmdpkit.transitions import NO_STATE, Defect
 from cmdpkit_app import store
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import chunks, curves, inputs, jobs, records, schema
-from cmdpkit_app.store.digests import log_digest, policy_digest
 from cmdpkit_app.store.migrate import migrate
 from tests.api.inputs import MODEL
 from tests.api.inputs import problem as road

@@ -8,13 +8,15 @@ from contextlib import closing
 import pytest
 from sqlalchemy import func, select
 
-from cmdpkit_app.store.digests import log_digest
+from cmdpkit.digests import log_digest
+from cmdpkit_app.store.chunks import pack, save_chunks
 from cmdpkit_app.store.records import load_log
 from cmdpkit_app.store.schema import datasets, metadata
 from cmdpkit_app.store.tasks import load_task
 from tests.api import inputs, stored
 from tests.api.bare import Bare
 from tests.api.inputs import get, refusal
+from tests.offline.logs import END, always, evaluate, log_of, problem_of
 
 REVISIONS = sorted(path.name.split(".")[0] for path in stored.FOLDER.glob("*.sql.gz"))
 
@@ -78,3 +80,16 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
             for name in ("first", "second")
         ]
         assert [(each["repeated"], each["episodes"]) for each in receipts] == [(True, 1), (False, 2)]
+
+
+def test_a_log_that_the_first_release_read_selectively_supports_no_certificate(tmp_path):
+    log = log_of((900, 0, 0, 0, 1, 1), (100, 0, 0, END, 1, 1))
+    fields = {"states": log.states, "actions": log.actions, "defects": {}}
+    fields["notes"] = ["Last rows that were cut off have no next state, and give no transition (300)."]
+    arrays = {name: getattr(log, name) for name in ("state", "action", "next_state", "terminated")}
+    arrays |= {f"signal:{name}": log.signals["cost"] for name in ("reward", "cost", "pscore")}
+    with Bare(tmp_path) as api, api.database.write() as connection:
+        save_chunks(connection, "old", pack(fields, arrays))
+        opened = load_log(connection, "old")
+    assert (opened.propensity == 1).all()
+    assert "Upload the file again" in evaluate(problem_of(9), opened, always(0)).certificate.reason

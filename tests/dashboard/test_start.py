@@ -78,6 +78,7 @@ def test_a_spreadsheet_becomes_a_certified_policy(page, service):
         page.get_by_role("link", name="Download the policy").click()
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     saved = [row | {"probability": float(row["probability"])} for row in rows]
+    assert len({row.pop("learned_from") for row in saved}) == 1
     assert saved == service.http.get(f"/v1/jobs/{job['id']}/policy").json()["rows"]
     assert {row["state"] for row in saved} == set(STATES)
 

@@ -34,7 +34,7 @@ def test_on_one_coin_the_large_sample_bound_is_near_the_exact_binomial_one(event
 @pytest.mark.parametrize("exits", [4, 10, 100])
 def test_a_costly_state_with_few_observed_exits_gets_no_less_than_the_exact_bound(exits):
     log = log_of((50 * exits, 0, 0, 0, 0, 1), (exits, 0, 0, END, 0, 1))
-    found = bound(evaluate(problem_of(criterion=TOTAL, states=1), log, always(0)))
+    found = bound(evaluate(problem_of(criterion=TOTAL, states=1), log, always(0), max_episode_length=10**4))
     assert found >= 1 / beta.ppf(0.05, exits, 50 * exits + 1)
 
 
@@ -129,4 +129,6 @@ def test_many_pairs_that_were_each_seen_once_are_allowed_for():
     states = 400
     problem = problem_of(criterion=TOTAL, states=states, initial=dict.fromkeys(range(states), 1 / states))
     log = log_of(*((1, state, 0, END, 0, state % 2) for state in range(states)))
-    assert bound(evaluate(problem, log, always(*[0] * states))) >= beta.ppf(0.95, 201, 200)
+    assert bound(evaluate(problem, log, always(*[0] * states), max_episode_length=1)) >= beta.ppf(
+        0.95, 201, 200
+    )

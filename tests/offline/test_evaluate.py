@@ -109,20 +109,20 @@ def test_an_episode_that_was_cut_off_is_not_taken_to_have_ended():
 @pytest.mark.parametrize("cost", [0, 1])
 def test_a_loop_that_never_ends_has_no_bound_however_seldom_it_is_entered(cost):
     log = log_of((100_000, 0, 0, END, 1, 0), (1, 0, 0, 1, 1, 0), (50, 1, 0, 1, 0, cost))
-    result = evaluate(problem_of(criterion=TOTAL), log, always(0, 0))
+    result = evaluate(problem_of(criterion=TOTAL), log, always(0, 0), max_mean_remaining_steps=2)
     assert (result.certificate.verdict, bound(result)) == ("not_certified", None)
     assert "terminal" in result.certificate.reason
 
 
-def test_a_loop_of_a_few_rows_has_no_bound_once_it_outlasts_the_mean_episode():
+def test_a_loop_of_a_few_rows_is_priced_at_the_promised_length():
     log = log_of((300, 0, 0, END, 1, 0), (300, 0, 0, 0, 1, 0), (1, 0, 0, 1, 1, 0), (4, 1, 0, 1, 0, 1))
-    assert bound(evaluate(problem_of(criterion=TOTAL), log, always(0, 0))) is None
+    assert bound(evaluate(problem_of(criterion=TOTAL), log, always(0, 0), max_episode_length=900)) > 900 / 301
 
 
 def test_many_loops_of_one_row_each_are_put_down_to_chance():
     loops = [row for state in range(1, 21) for row in ((1, 0, 0, state, 1, 0), (1, state, 0, state, 1, 0))]
     log = log_of((10_000, 0, 0, END, 1, 0), (10_000, 0, 0, 0, 1, 0), *loops)
-    assert bound(evaluate(problem_of(criterion=TOTAL), log, always(*[0] * 21))) < 0.01
+    assert bound(evaluate(problem_of(criterion=TOTAL), log, always(*[0] * 21), max_episode_length=3)) < 0.01
 
 
 def test_an_unseen_outcome_may_lead_to_an_endless_loop_that_another_action_showed():
@@ -134,23 +134,25 @@ def test_an_unseen_outcome_may_lead_to_an_endless_loop_that_another_action_showe
 def test_an_unseen_outcome_may_lead_to_a_loop_that_the_policy_would_not_leave():
     log = log_of((1000, 0, 0, END, 1, 0), (500, 1, 0, 1, 0, 1), (500, 1, 1, END, 0, 0))
     # One episode in 1,000 may enter a loop that was seen to last 500 steps.
-    assert bound(evaluate(problem_of(criterion=TOTAL), log, always(0, 0))) > 0.5
+    assert (
+        bound(evaluate(problem_of(criterion=TOTAL, states=2), log, always(0, 0), max_episode_length=500))
+        > 0.5
+    )
 
 
 def test_a_declared_length_of_episodes_prices_what_the_log_never_showed():
     problem, log = problem_of(criterion=TOTAL), log_of((1000, 0, 0, END, 1, 0))
-    assert evaluate(problem, log, always(0)).certificate.verdict == "certified"
+    assert evaluate(problem, log, always(0), max_episode_length=20).certificate.verdict == "certified"
     result = evaluate(problem, log, always(0), max_episode_length=2000)
     assert result.certificate.verdict == "not_certified"
     assert bound(result) == pytest.approx(2000 * np.log(20) / 1000, rel=0.01)
 
 
-def test_the_reason_says_why_a_loop_that_was_left_only_once_has_no_bound():
-    result = evaluate(
-        problem_of(1e4, criterion=TOTAL), log_of((99, 0, 0, 0, 1, 1), (1, 0, 0, END, 1, 1)), always(0)
+def test_a_loop_that_was_left_only_once_is_bounded_by_the_promise_alone():
+    log = log_of((99, 0, 0, 0, 1, 1), (1, 0, 0, END, 1, 1))
+    assert (
+        bound(evaluate(problem_of(1e4, criterion=TOTAL), log, always(0), max_episode_length=10**6)) == 10**6
     )
-    assert bound(result) is None
-    assert "how its episodes end" in result.certificate.reason
 
 
 def test_a_bound_too_large_to_be_a_budget_is_not_advised_as_one():
@@ -165,7 +167,8 @@ def test_a_policy_that_almost_never_leaves_a_loop_is_not_certified():
     policy = replace(
         always(0, 1), states=("0",), state=np.zeros(2, np.int32), probability=np.array([1, 1e-300])
     )
-    assert evaluate(problem_of(criterion=TOTAL, states=1), log, policy).certificate.verdict == "not_certified"
+    result = evaluate(problem_of(criterion=TOTAL, states=1), log, policy, max_episode_length=10**9)
+    assert result.certificate.verdict == "not_certified"
 
 
 def test_rows_whose_action_is_not_allowed_count_only_for_the_logged_behaviour():

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
@@ -18,6 +18,7 @@ from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
 from cmdpkit_app.api.openapi import build_schema
 from cmdpkit_app.api.recording import RecordingMiddleware
 from cmdpkit_app.api.service import Service
+from cmdpkit_app.api.uploads import refuse_repeated_parameters
 from cmdpkit_app.dashboard import pages
 from cmdpkit_app.settings import Settings
 
@@ -61,7 +62,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
     app.openapi = partial(build_schema, app)  # type: ignore[method-assign]
     replace_default_handlers(app)
     for router in ROUTERS:
-        app.include_router(router, prefix="/v1")
+        app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(health.router)
     pages.mount(app)
     return app

@@ -13,12 +13,11 @@ from cmdpkit_app.api.uploads import (
     FileForm,
     name_of,
     on_disk,
-    refuse_repeated_parameters,
     refuse_repeated_parts,
 )
 from cmdpkit_app.store import inputs
 
-router = APIRouter(prefix="/datasets", tags=["datasets"], dependencies=[Depends(refuse_repeated_parameters)])
+router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
 class DatasetForm(FileForm):

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sqlalchemy import RowMapping, Table, select
 
+from cmdpkit.digests import log_digest
 from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
 from cmdpkit.resources import DatasetInfo, Page, PolicyInfo, ProblemInfo, Resource
@@ -12,7 +13,6 @@ from cmdpkit.transitions import Log
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.chunks import Packed, load_fields
 from cmdpkit_app.store.database import Database
-from cmdpkit_app.store.digests import log_digest
 from cmdpkit_app.store.records import pack_log, pack_policy, pack_problem
 from cmdpkit_app.store.schema import datasets, policies, problems
 

@@ -14,8 +14,6 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.database import Database, Now
 from cmdpkit_app.store.errors import ConflictError, NotFoundError, QueueFullError
-from cmdpkit_app.store.outputs import job_that_learned
-from cmdpkit_app.store.records import load_policy
 from cmdpkit_app.store.schema import datasets, jobs, policies, problems
 from cmdpkit_app.store.tasks import load_task
 
@@ -39,7 +37,6 @@ def submit(
         _hold_inputs(connection, request)
     columns = _limits(request.limits, settings) | request.model_dump(exclude={"options", "limits"})
     try:
-        _check_unseen_data(database, request)
         columns["options"] = load_task(database, fields).options.model_dump(mode="json")
     except NotFoundError:
         raise InputError("one of the job's inputs has just been deleted") from None
@@ -145,16 +142,3 @@ def _hold_inputs(connection: Connection, request: JobRequest) -> str | None:
         if of_job and row["policy_rows"] is None:
             raise InputError(f"job {of_job} has no policy; its state is {row['state']}", field="policy_id")
     return resources.hold(connection, problems, request.problem_id, field="problem_id")["name"]
-
-
-def _check_unseen_data(database: Database, request: JobRequest) -> None:
-    if not (request.policy_id and request.dataset_id):
-        return
-    with database.read() as connection:
-        job_id = job_that_learned(connection, load_policy(connection, request.policy_id), request.dataset_id)
-    if job_id:
-        raise InputError(
-            f"job {job_id} learned this policy from the transitions in this dataset, so they cannot judge it "
-            "fairly; use that job's own certificate, or evaluate on data that the policy has never seen",
-            field="dataset_id",
-        )

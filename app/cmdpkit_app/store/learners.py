@@ -121,6 +121,7 @@ def freeze(database: Database, learner_id: str, request: FreezeRequest) -> Froze
         row = resources.get(connection, learners, learner_id)
         learner = _resume(connection, row)
     spec, confidence = learner.setting.spec, row["options"]["confidence"]
+    learner.check_episode_ranges(request.episode_ranges)
     trial = Trial.begin(spec, confidence=confidence, episode_ranges=request.episode_ranges)
     packed = pack_policy(learner.final_policy())
     with database.write() as connection:

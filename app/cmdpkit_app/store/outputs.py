@@ -1,14 +1,14 @@
 """What a job that succeeded leaves behind: its result, its policy, and the data that the policy saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select, update
 
 from cmdpkit.algorithms import Output
+from cmdpkit.digests import policy_digest
 from cmdpkit.policy import Policy
 from cmdpkit_app.store.chunks import Packed, save_chunks
-from cmdpkit_app.store.digests import policy_digest
 from cmdpkit_app.store.records import pack_policy
 from cmdpkit_app.store.schema import datasets, jobs, lineage
 
@@ -49,10 +49,7 @@ def save_output(connection: Connection, job_id: str, output: PackedOutput) -> No
     connection.execute(insert(lineage).from_select(["policy_digest", "job_id", "dataset_digest"], learned))
 
 
-def job_that_learned(connection: Connection, policy: Policy, dataset_id: str) -> str | None:
-    """The id of a job that learned this same policy from this same data, under whatever ids."""
-    return connection.scalar(
-        select(lineage.c.job_id)
-        .join(datasets, datasets.c.digest == lineage.c.dataset_digest)
-        .where(datasets.c.id == dataset_id, lineage.c.policy_digest == policy_digest(policy))
-    )
+def with_lineage(connection: Connection, policy: Policy) -> Policy:
+    """Adds the logs that any job learned this same policy from, which an edited download may not name."""
+    known = select(lineage.c.dataset_digest).where(lineage.c.policy_digest == policy_digest(policy))
+    return replace(policy, learned_from=tuple(sorted({*policy.learned_from, *connection.scalars(known)})))

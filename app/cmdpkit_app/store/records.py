@@ -1,7 +1,7 @@
 """Problems, logs and policies, to chunks and back."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from cmdpkit.policy import Policy
 from cmdpkit.problem import Problem
 from cmdpkit.space import Space
 from cmdpkit.spec import Spec
+from cmdpkit.tables.roles import candidates
 from cmdpkit.transitions import Defect, Log
 from cmdpkit_app.store.chunks import Arrays, Packed, load_chunks, pack
 
 _LABELS = ("states", "actions")
 _SPACE = ("terminal", "pair_state", "pair_action")
 _OUTCOMES = ("next_state", "ends", "probability")
-_LOG = ("state", "action", "next_state", "terminated", "episode_first")
+_LOG = ("state", "action", "next_state", "terminated", "episode_first", "propensity")
 _POLICY = ("state", "action", "probability", "step")
 _SIGNAL = "signal:"
 
@@ -52,29 +53,47 @@ def load_problem(connection: Connection, problem_id: str) -> Problem:
 def pack_log(log: Log) -> Packed:
     defects = {name: asdict(defect) for name, defect in log.defects.items()}
     return pack(
-        _take(log, *_LABELS, "notes") | {"defects": defects}, _take(log, *_LOG) | _prefixed(log.signals)
+        _take(log, *_LABELS, "notes") | {"defects": defects, "version": 2},
+        _take(log, *_LOG) | _prefixed(log.signals),
     )
 
 
 def load_log(connection: Connection, dataset_id: str) -> Log:
     fields, arrays = load_chunks(connection, dataset_id)
     defects = {name: Defect(**defect) for name, defect in fields["defects"].items()}
-    return Log(
+    log = Log(
         **_tuples(fields, *_LABELS, "notes"),
         **_pick(arrays, *_LOG),
         signals=_signals(arrays),
         defects=defects,
     )
+    return log if "version" in fields else _as_read_today(log)
+
+
+def _as_read_today(log: Log) -> Log:
+    """Release 0.1.0 took propensities for a signal, and dropped cut-off last rows but not those that end."""
+    names = list(log.signals)
+    if len(found := candidates(names, "propensity")) == 1:
+        chances = log.signals[names[found[0]]]
+        if chances.min() > 0 and chances.max() <= 1:
+            log = replace(log, propensity=chances)
+    if log.terminated.any() and any(note.startswith("Last rows that were cut off") for note in log.notes):
+        return replace(
+            log,
+            flaw="This dataset was stored by release 0.1.0, which dropped the last rows of cut-off records "
+            "and so made episodes look shorter than they are. Upload the file again.",
+        )
+    return log
 
 
 def pack_policy(policy: Policy) -> Packed:
-    return pack(_take(policy, *_LABELS, "notes"), _take(policy, *_POLICY))
+    return pack(_take(policy, *_LABELS, "notes", "learned_from"), _take(policy, *_POLICY))
 
 
 def load_policy(connection: Connection, owner_id: str) -> Policy:
     """By the id of an uploaded policy, or of the job that returned it."""
     fields, arrays = load_chunks(connection, owner_id)
-    return Policy(**_tuples(fields, *_LABELS, "notes"), **_pick(arrays, *_POLICY))
+    return Policy(**_tuples(fields, *_LABELS, "notes", "learned_from"), **_pick(arrays, *_POLICY))
 
 
 def _steps(space: Space, arrays: Arrays) -> Iterator[Dynamics]:
@@ -98,7 +117,7 @@ def _pick(arrays: Arrays, *names: str) -> dict[str, Any]:
 
 
 def _tuples(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: tuple(fields[name]) for name in names}
+    return {name: tuple(fields.get(name, ())) for name in names}
 
 
 def _prefixed(signals: Mapping[str, Floats]) -> dict[str, Floats]:

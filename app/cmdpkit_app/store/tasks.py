@@ -5,6 +5,7 @@ from typing import Any
 
 from cmdpkit.algorithms import Task, prepare
 from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.outputs import with_lineage
 from cmdpkit_app.store.records import load_log, load_policy, load_problem
 
 
@@ -14,4 +15,6 @@ def load_task(database: Database, job: Mapping[Any, Any]) -> Task:
         problem = load_problem(connection, job["problem_id"])
         log = load_log(connection, job["dataset_id"]) if job["dataset_id"] else None
         policy = load_policy(connection, job["policy_id"]) if job["policy_id"] else None
+        if policy is not None and log is not None:
+            policy = with_lineage(connection, policy)
     return prepare(job["algorithm"], problem, log=log, policy=policy, options=job["options"])

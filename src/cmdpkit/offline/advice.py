@@ -8,11 +8,11 @@ from scipy.special import ndtri
 
 from cmdpkit.arrays import Floats
 from cmdpkit.limits import MAX_MAGNITUDE
-from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.judgement import Judgement
 from cmdpkit.offline.large_sample import Spread
+from cmdpkit.offline.tally import Tally
 from cmdpkit.results.offline import Advice, ThinPair
 from cmdpkit.space import Space
 from cmdpkit.spec import Budget, Constraint
@@ -65,7 +65,7 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
         return None
     costs, judging = estimate.value(sides), max(evidence.counts.rows.sum(), 1) / whole.rows.sum()
     error = Spread(estimate, sides, estimate.typical(sides)).error
-    blind_cost = estimate.blindness * (estimate.worst(sides) - estimate.typical(sides))
+    blind_cost = estimate.blindness * (evidence.worst(sides) - estimate.typical(sides))
     # Rows that a policy was learned from flatter it.
     flattery = (evidence.estimate(policy).value(sides) - costs).clip(min=0)
     if (costs + flattery >= sides.limit).any():
@@ -74,7 +74,7 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
     def suffices(growth: float) -> bool:
         size = growth * judging
         larger = replace(evidence, counts=whole.grown(size), whole=whole.grown(growth))
-        bound = larger.formula(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
+        bound = larger.upper(replace(estimate, counts=estimate.counts.grown(size)), sides, evidence.delta)
         # A larger log also has rows for more of the rare pairs.
         bound += flattery + ndtri(POWER) * error / np.sqrt(size) - blind_cost * (1 - 1 / growth)
         return bool((bound <= sides.limit).all())
@@ -91,7 +91,7 @@ def _growth_needed(evidence: Evidence, policy: Floats) -> float | None:
 
 def _thin_pairs(space: Space, evidence: Evidence, estimate: Estimate) -> list[ThinPair]:
     sides, rows = evidence.sides, estimate.counts.rows
-    typical, most = estimate.typical(sides), estimate.worst(sides)
+    typical, most = estimate.typical(sides), sides.worst_sum(evidence.whole.horizon)
     spread = Spread(estimate, sides, typical)
     unseen = spread.jumps(spread.to_go.max(axis=0), estimate.counts).clip(min=0)
     doubt = (

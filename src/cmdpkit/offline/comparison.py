@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from cmdpkit.arrays import Floats
-from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.estimate import Estimate, estimate_policy
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.large_sample import Spread
 from cmdpkit.offline.sides import Sides
+from cmdpkit.offline.tally import Tally
 from cmdpkit.planning.evaluation import finite
 from cmdpkit.results.offline import Behaviour, Comparison
 from cmdpkit.results.result import Objective
@@ -56,7 +56,15 @@ def values_of(evidence: Evidence, estimate: Estimate) -> Values:
         return spread.value + margin - estimate.value(sides)
 
     signals = every_signal(spec, estimate)
-    return Values(estimate.value(signals), reach(signals.flipped()), reach(signals))
+    # The rows that judge may show less than the signal's range, so only a declared one limits the interval.
+    least, most = (
+        np.where(each.declared, evidence.worst(each), each.worst_rest).clip(min=0)
+        for each in (signals.flipped(), signals)
+    )
+    value = estimate.value(signals).clip(-least, most)
+    return Values(
+        value, np.minimum(reach(signals.flipped()), value + least), np.minimum(reach(signals), most - value)
+    )
 
 
 def objective_of(spec: Spec, values: Values) -> Objective:

@@ -46,7 +46,11 @@ class Curves:
         point = {"psi": psi, "objective": self._spec.objective_sign * reward}
         for kind, numbers in costs.items():
             for budget, number in zip(self._spec.budgets, numbers.tolist(), strict=True):
-                point.setdefault(f"{kind}:{budget.signal}", number * (1 if kind == "lambda" else budget.sign))
+                name = f"{kind}:{budget.signal}"
+                if kind == "lambda":
+                    point[name] = point.get(name, 0) + number
+                else:
+                    point.setdefault(name, number * budget.sign)
         self._emit(point, self._before + iterations)
 
     def finish(self, result: Result, psi: float) -> None:

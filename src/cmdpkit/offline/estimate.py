@@ -24,8 +24,6 @@ class Estimate:
 
     counts: Counts
     """Without the pairs of any loop that never ends."""
-    longest_loop: float
-    """The most rows that one of those loops had."""
     policy: Floats
     """(K,)"""
     chain: Chain
@@ -45,11 +43,6 @@ class Estimate:
         visits = self.counts.grouping @ self.occupancy
         return visits @ sides.of(self.sums) / max(visits @ (1 - self.blind), LOST_MASS)
 
-    def worst(self, sides: Sides) -> Floats:
-        """(I,) The worst cost-to-go: the worst step for ever or, with no discount, for a whole episode."""
-        worst_seen = sides.worst + self.counts.discount * sides.of(self.sums).max(axis=0, initial=0)
-        return np.maximum(sides.worst_sum(self._horizon), worst_seen)
-
     def value(self, sides: Sides) -> Floats:
         """(I,)"""
         return self.counts.initial @ self.to_go(sides, self.typical(sides))
@@ -63,15 +56,6 @@ class Estimate:
         """(K,) The occupancy that each of a pair's rows stands for."""
         rows = self.counts.rows
         return np.divide(self.occupancy, rows, out=np.zeros(len(rows)), where=rows > 0)
-
-    @cached_property
-    def _horizon(self) -> float:
-        """1/(1 − γ) or, with no discount, the most of three guesses at the steps that an episode has left."""
-        counts = self.counts
-        if counts.discount < 1:
-            return counts.horizon
-        visits, left = counts.grouping @ self.occupancy, self.chain.values(counts.grouping @ self.policy)
-        return max(counts.horizon, self.longest_loop, float(visits @ left / max(visits.sum(), 1)))
 
     @property
     def informative(self) -> bool:
@@ -94,7 +78,6 @@ def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Est
         return estimate_policy(counts.without(counts.rows > 0), policy, tick)
     return Estimate(
         counts=counts,
-        longest_loop=float(loops.max()),
         policy=policy,
         chain=chain,
         occupancy=visits[counts.pair_state] * policy,

@@ -10,14 +10,10 @@ from cmdpkit.offline.counts import Counts
 from cmdpkit.offline.estimate import Estimate, estimate_policy
 from cmdpkit.offline.finite_sample import finite_sample_bound
 from cmdpkit.offline.large_sample import Spread, large_sample_bound
-from cmdpkit.offline.loops import enters_loop, has_trap
 from cmdpkit.offline.options import CertificateOptions
 from cmdpkit.offline.sides import Sides
 from cmdpkit.planning.chain import Tick
 from cmdpkit.spec import Spec
-
-# With no discount, a policy that is likelier than this to take a pair with no rows has no bound.
-MOST_GUESSED = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,8 +23,12 @@ class Evidence:
     counts: Counts
     """The rows that judge."""
     whole: Counts
-    """All of the log. It only tells which states exist, and how long episodes can go on."""
+    """All of the log. It only tells which states exist."""
     tick: Tick
+    refutation: str | None = None
+    """What the log refutes of the assumptions. There is then no bound."""
+    allowance: Floats | None = None
+    """(J,) What each signal's bound adds for a negligible departure from the Markov assumption."""
 
     @property
     def delta(self) -> float:
@@ -55,12 +55,20 @@ class Evidence:
         return self.spec.states is None or not self.known[self.whole.pair_state].all()
 
     @property
-    def lacks_length(self) -> bool:
-        return self.options.basis == "finite_sample" and not self._most_steps
+    def most_steps(self) -> float:
+        """The most discounted steps that an episode has left on average. Infinite if that is not known."""
+        options, counts = self.options, self.counts
+        by_discount = counts.horizon if counts.discount < 1 else None
+        limits = (by_discount, options.max_episode_length, options.max_mean_remaining_steps)
+        return min(filter(None, limits), default=np.inf)
+
+    def worst(self, sides: Sides) -> Floats:
+        """(I,) The worst cost-to-go, and infinite where nothing bounds it."""
+        return sides.worst_sum(self.most_steps)
 
     def boundable(self, sides: Sides) -> Flags:
-        """(I,) Whether enough was declared for any bound at all."""
-        return sides.declared & ~(self.lacks_length & (sides.worst > 0))
+        """(I,) Whether enough was declared, and nothing refuted, for any bound at all."""
+        return sides.declared & np.isfinite(self.worst(sides)) & (self.refutation is None)
 
     def estimate(self, policy: Floats) -> Estimate:
         self.tick()
@@ -68,55 +76,23 @@ class Evidence:
 
     def upper(self, estimate: Estimate, sides: Sides, delta: float) -> Floats:
         """(I,) Each cost is at most this with probability 1 − δ. Infinite where there is no bound."""
-        bounded = self.boundable(sides) & ~((sides.worst > 0) & self._length_is_in_doubt(estimate))
-        return np.where(bounded, self.formula(estimate, sides, delta) if bounded.any() else np.inf, np.inf)
-
-    def formula(self, estimate: Estimate, sides: Sides, delta: float) -> Floats:
-        """(I,) The basis's bound, whether or not its conditions hold."""
-        counts, most = self.counts, sides.worst_sum(self._most_steps or 1)
+        counts, bounded = self.counts, self.boundable(sides)
+        if not (bounded.any() and counts.starts):
+            return np.full(len(sides), np.inf)
+        most = np.where(bounded, self.worst(sides), sides.worst)
         if self.options.basis == "finite_sample":
             closed = self.spec.states is not None
             bound = finite_sample_bound(
                 counts, estimate.policy, sides, most, closed=closed, delta=delta, tick=self.tick
             )
         else:
-            spread = Spread(estimate, sides, self._unknown(estimate, sides))
-            bound = large_sample_bound(
-                spread, self.whole if self.may_hide_states else None, self.known, delta
-            )
-            most = most if self._most_steps else np.where(sides.worst > 0, np.inf, 0)
+            whole = self.whole if self.may_hide_states else None
+            bound = large_sample_bound(Spread(estimate, sides, most), whole, self.known, delta)
+        bound += 0 if self.allowance is None else self.allowance[sides.signal]
+        # An estimate past the promised range is evidence against the promise.
+        most = np.where(estimate.value(sides) > sides.worst_rest, np.inf, most)
         # An episode that starts in a terminal state costs nothing, which may be more than `most`.
-        return np.minimum(bound if counts.starts else np.inf, most.clip(min=0))
-
-    def may_never_end(self, policy: Floats) -> bool:
-        """Whether nothing limits how long an episode goes on. An unseen outcome may lead to any trap."""
-        if self._most_steps:
-            return False
-        # A way out that only the training rows show does not tell the judging rows how long a loop lasts.
-        return self._has_trap or any(enters_loop(counts, policy) for counts in {self.counts, self.whole})
-
-    @cached_property
-    def _has_trap(self) -> bool:
-        return has_trap(self.whole)
-
-    @property
-    def _most_steps(self) -> float | None:
-        """The most discounted steps that an episode can have, if that is known."""
-        return self.counts.horizon if self.counts.discount < 1 else self.options.max_episode_length
-
-    def _unknown(self, estimate: Estimate, sides: Sides) -> Floats:
-        """(I,) The price of what the rows do not show. The training rows can raise it, which is safe."""
-        if self._most_steps:
-            return sides.worst_sum(self._most_steps)
-        worst = estimate.worst(sides)
-        if self.whole is self.counts:
-            return worst
-        return np.maximum(worst, estimate_policy(self.whole, estimate.policy, self.tick).worst(sides))
-
-    def _length_is_in_doubt(self, estimate: Estimate) -> bool:
-        """A guess at the length of an episode may price only what is rare."""
-        guessed = not self._most_steps and estimate.blindness > MOST_GUESSED
-        return guessed or self.may_never_end(estimate.policy)
+        return np.where(bounded, np.minimum(bound, most.clip(min=0)), np.inf)
 
     def lower(self, estimate: Estimate) -> Floats:
         """(I,) Bounds from below on all the budgets' costs at once, since any one of them can convict."""

@@ -38,7 +38,10 @@ def fall_back(training: Learner, trial: Candidate, found: Estimate) -> Fallback:
     search = learner.for_caution(learner.part, sides.of(optimism).clip(min=0))
     policy = search.settle(trial.psi, trial.outlook).outlook.policy
     estimate = learner.evidence.estimate(policy)
-    values = estimate.value(every_signal(learner.evidence.spec, estimate)) + optimism
+    signals = every_signal(learner.evidence.spec, estimate)
+    own, held_out = estimate.value(signals), found.value(signals)
+    # The trial may have flattered itself far more, so its optimism goes no further than its own fair value.
+    values = (own + optimism).clip(np.minimum(own, held_out), np.maximum(own, held_out))
     return Fallback(
         policy, Values.without_intervals(values if estimate.informative else values * np.nan), found
     )

@@ -9,6 +9,9 @@ the number of rows came about, and it does not grow with the number of successor
 
 So V ≤ TV, where T takes the worst mean within each of these balls. T is monotone, so each step of value
 iteration from above is again a bound on V.
+
+Where some of a pair's rows are censored, the others first bound the mean of V given that the episode goes on.
+That bound then stands for V(s′) in every row that goes on.
 """
 
 import numpy as np
@@ -30,8 +33,9 @@ def finite_sample_bound(
     counts = counts.without(policy == 0)
     seen, acting = counts.rows > 0, counts.grouping @ policy > 0
     estimated_start = np.isfinite(counts.starts)
-    delta /= (policy > 0).sum() + estimated_start
-    radius = _radius(counts.rows[seen, None], delta)
+    # A pair is bounded in one way or, if it has censored rows, in two others.
+    delta /= (policy > 0).sum() * (3 if counts.censored.any() else 1) + estimated_start
+    radius = kl_radius(counts.rows[seen, None], delta)
 
     def ceiling(to_go: Floats) -> Floats:
         return (to_go.max(axis=0) if closed else most).clip(min=0)
@@ -39,7 +43,7 @@ def finite_sample_bound(
     to_go, by_pair = acting[:, None] * most, np.tile(most, (len(policy), 1))
     for _ in range(MAX_STEPS):
         tick()
-        mean, variance, _ = counts.returns(sides, to_go)
+        mean, variance, _ = counts.returns(sides, _after(counts, to_go, ceiling(to_go), delta))
         worst = sides.worst + counts.discount * ceiling(to_go)
         by_pair[seen] = np.minimum(by_pair[seen], worst_mean(mean[seen], variance[seen], worst, radius))
         last, to_go = to_go, counts.grouping @ (policy[:, None] * by_pair)
@@ -49,7 +53,24 @@ def finite_sample_bound(
     if not estimated_start:
         return value
     variance = counts.initial @ (to_go - value) ** 2
-    return worst_mean(value, variance, ceiling(to_go), _radius(np.array([max(counts.starts, 1)]), delta))
+    return worst_mean(value, variance, ceiling(to_go), kl_radius(np.array([max(counts.starts, 1)]), delta))
+
+
+def _after(counts: Counts, to_go: Floats, ceiling: Floats, delta: float) -> Floats:
+    """(O, I) The cost-to-go after each outcome or, for a pair with censored rows, a bound on its mean."""
+    after = counts.at_next_state(to_go)
+    if counts.censored.any():
+        followed = counts.next_state < counts.states
+        share = np.where(counts.followed > 0, counts.followed, 1)[:, None]
+        shown = to_go[counts.next_state * followed] * followed[:, None]
+        mean = counts.averaging @ shown / share
+        variance = counts.averaging @ (followed[:, None] * (shown - mean[counts.pair]) ** 2) / share
+        most = worst_mean(
+            mean, variance, ceiling, kl_radius((counts.rows[:, None] * share).clip(min=1), delta)
+        )
+        at = (counts.censored > 0)[counts.pair] & (counts.next_state != counts.states)
+        after[at] = most[counts.pair[at]]
+    return after
 
 
 def worst_mean(mean: Floats, variance: Floats, ceiling: Floats, radius: Floats) -> Floats:
@@ -67,5 +88,5 @@ def worst_mean(mean: Floats, variance: Floats, ceiling: Floats, radius: Floats) 
     return np.minimum(mean + room * rise * (gap + variance / gap), ceiling)
 
 
-def _radius(rows: Floats, delta: float) -> Floats:
+def kl_radius(rows: Floats, delta: float) -> Floats:
     return np.log(2 * np.sqrt(rows + 1) / delta) / rows

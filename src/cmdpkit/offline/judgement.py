@@ -7,11 +7,15 @@ import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
 from cmdpkit.labels import preview
+from cmdpkit.offline.assumptions import assumptions
 from cmdpkit.offline.estimate import Estimate
 from cmdpkit.offline.evidence import Evidence
+from cmdpkit.offline.loops import loop_rows
+from cmdpkit.offline.promises import describe_lengths
 from cmdpkit.planning.evaluation import finite
 from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict
 from cmdpkit.spec import Budget
+from cmdpkit.transitions import Log
 
 # A reason mentions the pairs with no rows once the policy is this likely to take one.
 NOTABLE_BLINDNESS = 0.01
@@ -59,7 +63,7 @@ def judge(evidence: Evidence, policy: Floats, *, may_convict: bool = True) -> Ju
     )
 
 
-def certificate_of(judgement: Judgement, subject: str = "the policy") -> Certificate:
+def certificate_of(judgement: Judgement, log: Log, subject: str = "the policy") -> Certificate:
     """`subject` is what the reason calls the policy, if it fails."""
     evidence = judgement.evidence
     reports = [
@@ -76,8 +80,8 @@ def certificate_of(judgement: Judgement, subject: str = "the policy") -> Certifi
         basis=evidence.options.basis,
         confidence=evidence.options.confidence,
         constraints=reports,
-        reason=_reason(judgement, subject),
-        assumptions=_assumptions(evidence),
+        reason=_reason(judgement, log, subject),
+        assumptions=assumptions(evidence),
     )
 
 
@@ -85,7 +89,7 @@ def _verdict(kept: bool, broken: bool) -> Verdict:
     return "certified" if kept else "violated" if broken else "not_certified"
 
 
-def _reason(judgement: Judgement, subject: str) -> str:
+def _reason(judgement: Judgement, log: Log, subject: str) -> str:
     evidence, budgets, sides = judgement.evidence, judgement.evidence.spec.budgets, judgement.evidence.sides
     sure = f"{100 * evidence.options.confidence:g}% confidence"
     if not budgets:
@@ -105,10 +109,14 @@ def _reason(judgement: Judgement, subject: str) -> str:
             f"Nothing can be certified until the problem's ranges give the least and greatest value in one "
             f"step of {preview(names)}. A log cannot show how bad a step that it never saw might be."
         )
+    if evidence.refutation:
+        return f"Nothing can be certified. {evidence.refutation}"
     if not evidence.boundable(sides).all():
         return (
-            "Nothing can be certified until the option max_episode_length is set, which the finite_sample "
-            "basis needs under the total criterion."
+            "Under the total criterion, nothing can be certified without a promise that bounds the rest of "
+            "an episode, since a log can miss rare long ones. Give the option max_episode_length or "
+            "max_mean_remaining_steps, or the problem's episode_ranges. "
+            + describe_lengths(log, evidence.spec)
         )
     at = int(np.where(judgement.kept, -np.inf, judgement.upper - sides.limit).argmax())
     opening = f"The log cannot show with {sure} that {subject} keeps {_name(budgets[at])}."
@@ -126,18 +134,16 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
         )
     if sides.limit[at] <= 0 == sides.best[at]:
         causes.append("No log can certify a budget that leaves no room: a rare cost may always be unseen.")
-    if evidence.may_never_end(estimate.policy):
+    if loop_rows(evidence.counts, estimate.policy).any():
         causes.append(
             "It may reach states from which the rows that judge it show no end. If episodes end there, list "
-            "them under terminal, and otherwise set the option max_episode_length."
+            "them under terminal."
         )
     elif estimate.blindness >= NOTABLE_BLINDNESS:
         causes.append(
             f"With probability {estimate.blindness:.2g} it takes an action where no row judges it, which "
             "counts at the worst."
         )
-    elif np.isinf(bound):
-        causes.append("Too few rows show how its episodes end, so they may run far longer than they seem to.")
     if evidence.spec.states is None:
         causes.append("Listing the problem's states would rule out unknown ones, and may tighten the bound.")
     return causes
@@ -145,36 +151,3 @@ def _causes(judgement: Judgement, at: int) -> list[str]:
 
 def _name(budget: Budget) -> str:
     return f"the budget of {budget} on {budget.signal}"
-
-
-def _assumptions(evidence: Evidence) -> list[str]:
-    spec, options = evidence.spec, evidence.options
-    assumptions = [
-        "The states are Markov, and the system will behave as it did while it was logged.",
-        "Nothing unrecorded drove both the actions and the outcomes (no hidden confounding), and no row was "
-        "kept or dropped because of its outcome.",
-        "The declared ranges hold.",
-        "An uploaded policy was not trained on this log. A learned one never saw the rows that judge it.",
-        "The confidence is for this one job, and not for the best of several on the same log.",
-    ]
-    if spec.states is not None:
-        assumptions.append("There are no states but those that the problem lists.")
-    if spec.initial is None:
-        assumptions.append("Episodes will start as the log's episodes did.")
-    if options.basis == "large_sample":
-        assumptions.append(
-            "The estimate's error is close to normal. An outcome that was never seen may have the worst "
-            "value of the range, and lead to the state with the worst estimated cost-to-go."
-        )
-    if spec.discount < 1:
-        assumptions.append("An action or state with no rows costs the worst of the range for ever.")
-    elif options.max_episode_length:
-        assumptions.append(f"No episode lasts more than {options.max_episode_length:,} steps.")
-    elif options.basis == "large_sample":
-        assumptions.append(
-            "Every episode ends, and there is no rare kind of episode, missing from the log, that runs far "
-            "longer than those in it. If there may be, set the option max_episode_length. Without it, what "
-            "has no rows costs the worst of the range for the mean length of an episode, and no less than "
-            "the worst estimated cost-to-go."
-        )
-    return assumptions

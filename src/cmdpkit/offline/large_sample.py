@@ -63,7 +63,9 @@ class Spread:
         rows = self.estimate.counts.rows[:, None]
         # One row shows no variance. Its distance from the typical row overstates it, which is safe.
         alone = (mean - self.estimate.typical(self.sides)) ** 2
-        return np.where(rows > 1, variance * rows / np.maximum(rows - 1, 1), alone * rows)
+        return np.where(
+            rows >= 2, variance * rows / np.maximum(rows - 1, 1), np.maximum(alone, variance) * rows
+        )
 
     @cached_property
     def by_pair(self) -> Floats:
@@ -88,7 +90,7 @@ class Spread:
     def jumps(self, ceiling: Floats, counts: Counts) -> Floats:
         """(K, I) What one more row among `counts` would add to J, with the worst cost and this cost-to-go."""
         weight = self.estimate.weight * self.estimate.counts.rows / np.maximum(counts.rows, 1)
-        worst = self.sides.worst + self.estimate.counts.discount * ceiling.clip(min=0)
+        worst = self.sides.worst_return(self.estimate.counts.discount, ceiling)
         return weight[:, None] * (worst - self._returns[0])
 
     def largest_jump(self, ceiling: Floats, counts: Counts) -> Floats:
@@ -102,14 +104,16 @@ class Spread:
 
     @cached_property
     def _returns(self) -> tuple[Floats, Floats, Floats]:
-        return self.estimate.counts.returns(self.sides, self.to_go)
+        counts = self.estimate.counts
+        return counts.returns(self.sides, counts.at_next_state(self.to_go))
 
     @cached_property
     def _skew(self) -> Floats:
         """(I,) J's third cumulant over σ², where it is positive."""
         estimate, counts, deviation = self.estimate, self.estimate.counts, self._returns[2]
         noise, noise_skew = counts.noise[:, self.sides.signal], self.sides.of(counts.noise_skew)
-        by_pair = counts.averaging @ (deviation * (deviation**2 + 3 * noise) + noise_skew)
+        cubes = deviation * (deviation**2 + 3 * noise) + noise_skew
+        by_pair = counts.averaging @ (counts.leverage[:, None] ** 2 * cubes)
         at_start = counts.initial @ (self.to_go - self.value) ** 3 / max(counts.starts, 1) ** 2
         return _positive_ratio((estimate.weight**2 * estimate.occupancy) @ by_pair + at_start, self.error**2)
 
@@ -122,7 +126,7 @@ class Spread:
         rise = np.array([estimate.chain.values(each) for each in per_step.T.copy()]).reshape(
             -1, counts.states
         )
-        covariance = counts.averaging @ (deviation * counts.at_next_state(rise.T))
+        covariance = counts.averaging @ (counts.leverage[:, None] * deviation * counts.at_next_state(rise.T))
         second_order = counts.discount * (estimate.weight * estimate.occupancy) @ covariance
         return _positive_ratio(second_order, self.error**3)
 

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from cmdpkit.arrays import Flags, Floats
-from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.counts_engine.engine import CountsEngine
 from cmdpkit.offline.curves import Curves
 from cmdpkit.offline.deviation import Engine, Flow, Goal
@@ -17,6 +16,7 @@ from cmdpkit.offline.large_sample import Spread
 from cmdpkit.offline.options import LearningOptions
 from cmdpkit.offline.search import Forecast, Search
 from cmdpkit.offline.split import HELD_OUT_SHARE
+from cmdpkit.offline.tally import Tally
 from cmdpkit.offline.verify import Theorem
 
 # With no certificate to earn, a policy stays this many standard errors inside each budget.
@@ -34,23 +34,26 @@ class Learner:
     options: LearningOptions
     rng: np.random.Generator
     curves: Curves
+    allowance: Floats | None = None
 
     @cached_property
     def evidence(self) -> Evidence:
         """The held-out rows are as many as the training rows, so these stand in for them in a forecast."""
         counts = self.tally.count(self.part)
         whole = counts.grown(1 / (1 - HELD_OUT_SHARE))
-        return Evidence(self.tally.instance.spec, self.options, counts, whole, self.curves.tick)
+        return Evidence(
+            self.tally.instance.spec, self.options, counts, whole, self.curves.tick, None, self.allowance
+        )
 
     def for_certificate(self, rows: Flags) -> Search:
         """A search on some of the rows, for a policy whose held-out bound will fit the budgets."""
         evidence = self.evidence
         # The chance that a pair with this many training rows has none among the held-out rows.
         missing = (evidence.counts.rows > 0) * 0.5 ** (evidence.counts.rows + 1)
-        surcharge = evidence.sides.worst_sum(evidence.counts.horizon).clip(min=0)[:, None] * missing
+        surcharge = evidence.worst(evidence.sides).clip(min=0)[:, None] * missing
 
         def forecast(estimate: Estimate) -> Floats:
-            return evidence.formula(estimate, evidence.sides, evidence.delta) + surcharge @ estimate.occupancy
+            return evidence.upper(estimate, evidence.sides, evidence.delta) + surcharge @ estimate.occupancy
 
         return self._search(rows, forecast, surcharge)
 
@@ -100,12 +103,12 @@ class Learner:
         from cmdpkit.offline.sample_engine.rows import Rows
 
         log, pair, evidence = self.tally.log, self.tally.pair_of_row, self.evidence
-        rows = rows & np.append(problem.flow.usable, False)[pair]
-        signals = np.column_stack([log.signals[name][rows] for name in evidence.spec.signals])
-        noise = signals - problem.counts.means[pair[rows]]
+        drawn = self.tally.resampled(rows & np.append(problem.flow.usable, False)[pair], problem.counts)
+        signals = np.column_stack([log.signals[name][drawn] for name in evidence.spec.signals])
+        noise = signals - problem.counts.means[pair[drawn]]
         sample = Rows(
-            pair=pair[rows].astype(np.int32),
-            next_state=np.where(log.terminated, np.int32(-1), log.next_state)[rows],
+            pair=pair[drawn].astype(np.int32),
+            next_state=np.where(log.terminated, np.int32(-1), log.next_state)[drawn],
             noise=np.hstack((-evidence.loss.of(noise), evidence.sides.of(noise))),
             in_order=log.episodes == 1,
         )

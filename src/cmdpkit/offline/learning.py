@@ -6,13 +6,13 @@
 4. If even the first fails, learn a cautious policy from all the rows, and say what would have helped.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cmdpkit.arrays import Floats
 from cmdpkit.instance import Instance
-from cmdpkit.offline.counts import Tally
+from cmdpkit.offline.assumptions import checked
 from cmdpkit.offline.curves import Curves
 from cmdpkit.offline.evidence import Evidence
 from cmdpkit.offline.fallback import fall_back
@@ -24,6 +24,7 @@ from cmdpkit.offline.rounds import Rounds, Verifier
 from cmdpkit.offline.search import Candidate
 from cmdpkit.offline.selection import last_certified, path
 from cmdpkit.offline.split import split_log
+from cmdpkit.offline.tally import Tally
 from cmdpkit.results.result import Result
 from cmdpkit.solver import Progress
 
@@ -56,7 +57,11 @@ def learn(
     aim = Learner.for_certificate if certifiable else Learner.for_caution
     search = aim(learner, split.rounds)
     best, verified = rounds(search, Verifier(learner, split, search))
-    if not certifiable:
+    held_out = checked(held_out, tally, split.held_out, best.outlook.policy)
+    if held_out.allowance is not None and certifiable:
+        learner = replace(learner, allowance=held_out.allowance)
+        best = aim(learner, learner.part).settle(best.psi, best.outlook)
+    if held_out.refutation or not certifiable:
         policy, result = _uncertified(learner, best, held_out, None)
     else:
         tested = last_certified(path(aim(learner, learner.part), best, fixed_psi or MAX_PSI), held_out)

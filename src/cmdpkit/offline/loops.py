@@ -7,9 +7,6 @@ from cmdpkit.arrays import Floats
 from cmdpkit.offline.counts import Counts
 from cmdpkit.planning.recurrence import policy_matrix, reachable
 
-# A loop with fewer rows may be chance.
-ENDLESS_ROWS = 10
-
 
 def loop_rows(counts: Counts, policy: Floats) -> Floats:
     """(S,) The policy's rows in the endless loop that each state is caught in, and 0 where it can get out."""
@@ -23,16 +20,3 @@ def loop_rows(counts: Counts, policy: Floats) -> Floats:
         _, loop = connected_components(links[endless][:, endless], directed=False)
         found[endless] = np.bincount(loop, (counts.grouping @ (counts.rows * (policy > 0)))[endless])[loop]
     return found
-
-
-def enters_loop(counts: Counts, policy: Floats) -> bool:
-    """Whether the policy can get from the start to a loop with many rows, or more than a mean episode has."""
-    if not (shown := loop_rows(counts, policy) >= min(ENDLESS_ROWS, counts.horizon)).any():
-        return False
-    links = policy_matrix(counts.pair_state, policy, counts.states) @ counts.successors
-    return bool(reachable(links, counts.initial > 0)[shown].any())
-
-
-def has_trap(counts: Counts) -> bool:
-    """Whether there is a loop with many rows that no logged action leaves."""
-    return bool(loop_rows(counts, counts.logged_policy).max() >= ENDLESS_ROWS)

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
 from cmdpkit.errors import InputError
 from cmdpkit.instance import Instance
+from cmdpkit.offline.promises import check_promises
 from cmdpkit.record import Omitted, Record
 from cmdpkit.space import NO_PAIR
 
@@ -22,8 +22,10 @@ class CertificateOptions(Record):
     basis: Literal["large_sample", "finite_sample"] = "large_sample"
     """`large_sample` rests on a normal approximation. `finite_sample` does not, and needs far more data."""
     max_episode_length: Omitted[Annotated[int, Field(ge=1, le=10**9)]] = None
-    """The most steps that an episode can last under any policy. Under `total` it prices what the log never
-    showed, and `finite_sample` needs it."""
+    """A promise: the most steps that an episode can last, however one acts."""
+    max_mean_remaining_steps: Omitted[Annotated[float, Field(ge=1, le=10**9)]] = None
+    """A promise: from any state, however one acts, an episode has on average at most this many steps left.
+    Under `total`, nothing is certified without one of these two promises or the spec's `episode_ranges`."""
 
 
 class LearningOptions(CertificateOptions):
@@ -56,11 +58,4 @@ def check_log(instance: Instance, options: CertificateOptions) -> None:
             "terminated, list the final states under terminal, or use a discount",
             field="criterion",
         )
-    if options.max_episode_length and log.episode_first is not None:
-        longest = np.diff(log.episode_first).max()
-        if longest > options.max_episode_length:
-            raise InputError(
-                f"max_episode_length is {options.max_episode_length:,}, but an episode of the log has "
-                f"{longest:,} steps",
-                field="options.max_episode_length",
-            )
+    check_promises(instance, options.max_episode_length, options.max_mean_remaining_steps)

@@ -5,9 +5,9 @@ import numpy as np
 from cmdpkit.labels import preview
 from cmdpkit.offline.advice import advise
 from cmdpkit.offline.comparison import compare, objective_of, values_of
-from cmdpkit.offline.counts import Tally
 from cmdpkit.offline.fallback import Fallback
 from cmdpkit.offline.judgement import Judgement, certificate_of
+from cmdpkit.offline.tally import Tally
 from cmdpkit.planning.evaluation import finite
 from cmdpkit.results.certificate import ConstraintReport
 from cmdpkit.results.result import Outcome, Result
@@ -31,7 +31,7 @@ def report_judgement(tally: Tally, judgement: Judgement, outcome: Outcome) -> Re
     return Result(
         outcome=outcome,
         objective=objective_of(evidence.spec, values),
-        certificate=certificate_of(judgement),
+        certificate=certificate_of(judgement, tally.log),
         behaviour=compare(tally, evidence, values),
         advice=None if judgement.verdict == "certified" else advise(tally, judgement, estimate.policy),
         notes=_notes(tally),
@@ -48,7 +48,7 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
         )
         for budget in spec.budgets
     ]
-    certificate = certificate_of(failed, "even the safest candidate")
+    certificate = certificate_of(failed, tally.log, "even the safest candidate")
     reason = certificate.reason + (FALLBACK_REASON if spec.budgets else "")
     behaviour = compare(tally, evidence, fallback.values, decided_by=values_of(evidence, fallback.trial))
     return Result(
@@ -63,11 +63,19 @@ def report_fallback(tally: Tally, failed: Judgement, fallback: Fallback) -> Resu
 
 def _notes(tally: Tally) -> list[str]:
     space, whole, notes = tally.instance.space, tally.whole, []
-    forbidden = (tally.pair == NO_PAIR) & space.has_actions[tally.state]
+    log = tally.log
+    forbidden = (space.find(log.state, log.action) == NO_PAIR) & space.has_actions[log.state]
     if forbidden.any():
         notes.append(
-            f"{forbidden[tally.outcome_of_row].sum():,} of the log's {len(tally.log):,} rows take an action "
-            "that is not allowed. They count only towards the logged behaviour."
+            f"{forbidden.sum():,} of the log's {len(log):,} rows take an action that is not allowed. They "
+            "count only towards the logged behaviour."
+        )
+    if tally.weights is not None:
+        notes.append("The propensity varies within a state and action, so rows were weighted by its inverse.")
+    if tally.without_overlap:
+        notes.append(
+            f"The propensities show that some actions were possible in only some cases of their state. Their "
+            f"{tally.without_overlap:,} rows say nothing of the other cases, and were left out."
         )
     if len(unknown := np.flatnonzero(whole.entered & (whole.state_rows == 0))):
         notes.append(

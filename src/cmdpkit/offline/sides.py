@@ -1,7 +1,7 @@
 """Signals turned so that more is worse, which lets one piece of code serve `at_most` and `at_least`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,9 @@ class Sides:
     """The greatest cost of one step."""
     declared: Flags
     """Whether `best` and `worst` come from a declared range. If not, they are only what the log shows."""
+    best_rest: Floats
+    """The least cost of the rest of an episode, by its declared episode range."""
+    worst_rest: Floats
 
     @classmethod
     def of_budgets(cls, spec: Spec, budgets: Sequence[Budget], seen: Floats) -> Self:
@@ -34,7 +37,11 @@ class Sides:
         names = [budget.signal for budget in budgets]
         ends = [ranges.get(name, shown[:, column[name]]) for name in names]
         best, worst = np.sort(np.array(ends, np.float64).reshape(-1, 2).T * sign, axis=0)
+        rests = [(spec.episode_ranges or {}).get(name, (-np.inf, np.inf)) for name in names]
+        best_rest, worst_rest = np.sort(np.array(rests, np.float64).reshape(-1, 2).T * sign, axis=0)
         return cls(
+            best_rest=best_rest,
+            worst_rest=worst_rest,
             signal=np.array([column[name] for name in names], np.int64),
             sign=sign,
             limit=sign * [budget.limit for budget in budgets],
@@ -57,8 +64,20 @@ class Sides:
 
     def flipped(self) -> Self:
         """An upper bound on these is a lower bound on the original costs."""
-        return type(self)(self.signal, -self.sign, -self.limit, -self.worst, -self.best, self.declared)
+        return replace(
+            self,
+            sign=-self.sign,
+            limit=-self.limit,
+            best=-self.worst,
+            worst=-self.best,
+            best_rest=-self.worst_rest,
+            worst_rest=-self.best_rest,
+        )
 
     def worst_sum(self, steps: float) -> Floats:
         """The most that an episode of this expected length can cost. It may end after one step."""
-        return np.maximum(self.worst, self.worst * steps)
+        return np.minimum(self.worst * np.where(self.worst > 0, steps, 1), self.worst_rest)
+
+    def worst_return(self, discount: float, to_go: Floats) -> Floats:
+        """The most that a step can cost together with what follows it, which is at most `to_go`."""
+        return np.minimum(self.worst + discount * to_go.clip(min=0), self.worst_rest)

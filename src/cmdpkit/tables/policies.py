@@ -1,5 +1,7 @@
 """A policy from a table."""
 
+import re
+
 import numpy as np
 
 from cmdpkit import limits
@@ -19,6 +21,7 @@ def read_policy(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> P
         contents.notes.append("There is no probability column, so each row's action is taken with certainty.")
     states, (state,) = used_labels(contents.labels["states"], contents.codes["state"])
     actions, (action,) = used_labels(contents.labels["actions"], contents.codes["action"])
+    origins = contents.labels["origins"].to_pylist() if "origins" in contents.labels else []
     return Policy.from_rows(
         states=states,
         actions=actions,
@@ -27,4 +30,5 @@ def read_policy(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> P
         probability=np.ones(len(contents)) if is_certain else contents.probability(),
         step=contents.time_steps(),
         notes=tuple(contents.notes),
+        learned_from=tuple(dict.fromkeys(re.findall(r"log-(\w+)", " ".join(origins)))),
     )

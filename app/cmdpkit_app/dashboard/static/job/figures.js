@@ -13,7 +13,7 @@ const figure = (title, value, about) =>
 
 function objectiveFigure({ objective, certificate }, problem) {
   const about = [
-    certificate.basis === "model" ? "Exact, on the model" : "Estimate",
+    objective.value != null && (certificate.basis === "model" ? "Exact, on the model" : "Estimate"),
     objective.interval && ` (${interval(objective.interval)})`,
     objective.true_value != null && el("div", `${number(objective.true_value)} on the model`),
   ];

@@ -33,7 +33,7 @@ function showVerdict(job) {
     finding(job),
     sentence,
     rest.length > 0 && el("p", rest.join(" ")),
-    job.outcome === "limit_reached" && el("p", STOPPED_EARLY),
+    job.outcome === "limit_reached" && job.result.plan?.stopped_early !== false && el("p", STOPPED_EARLY),
   );
 }
 
