@@ -16,8 +16,8 @@ from scipy.special import ndtri
 
 from cmdpkit.arrays import Floats, Offsets
 
-# The share of Markov logs that the test takes for something else.
-FALSE_ALARM = 0.01
+# The test takes at most this share of Markov logs for something else.
+FALSE_ALARM = 0.02
 # The past is summarised by its means between these numbers of steps back.
 WINDOWS = {"a step before": (1, 1), "two steps before": (2, 2)} | {
     f"in the last {steps} steps": (1, steps) for steps in (4, 16, 64)
@@ -41,7 +41,7 @@ class Residuals:
     weight: Floats
     """The occupancy of the policy that each row stands for."""
     series: Mapping[str, Floats]
-    """What to summarise, by the words for it."""
+    """What to summarise, by the words for it. The signal itself comes first."""
     actions: Mapping[str, Floats]
     """For each of a few actions, 1 on its rows."""
     centre: Callable[[Floats], Floats]
@@ -108,6 +108,14 @@ def _summaries(block: Residuals) -> Iterator[tuple[str, Floats]]:
     rows = np.arange(len(block.step))
     step = np.minimum(block.step, rows)
     yield "how long the episode has lasted", np.log1p(block.step)
+    # Wear often builds up from the last repair or failure, and either may be what set it back.
+    signal = next(iter(block.series))
+    high = block.series[signal] > block.series[signal].mean()
+    events = {f"{action!r} was used": used > 0 for action, used in block.actions.items()}
+    events |= {f"{event} or {signal} was high": flags | high for event, flags in events.items()}
+    for event, flags in events.items():
+        since = np.maximum.accumulate(np.where(np.roll(flags, 1) | (step == 0), rows, 0))
+        yield f"the time since {event}", np.sqrt(rows - since)
     uses = {f"the use of {action!r}": used for action, used in block.actions.items()}
     for name, values in {**block.series, "surprising outcomes": block.parts.sum(axis=1), **uses}.items():
         running = np.concatenate(([0], np.cumsum(values - values.mean())))

@@ -10,7 +10,7 @@ function axis(title, labels) {
   const every = Math.ceil(labels.length / MOST_TICKS[title]);
   const tickvals = [...labels.keys()].filter((at) => at % every === 0);
   const ticktext = tickvals.map((at) => shortText(labels[at], 16));
-  return { title, tickvals, ticktext, showgrid: false, showline: false };
+  return { title, tickvals, ticktext, ticklabeloverflow: "allow", showgrid: false, showline: false };
 }
 
 export function drawHeatMap(area, byState) {
