@@ -5,18 +5,18 @@ import sys
 
 TIMINGS = (
     "interfaces",
-    "planning",
-    "planning_scale",
-    "dpdl_engines",
-    "offline_speed",
-    "online",
+    "planning.peers",
+    "planning.scale",
+    "offline.dpdl_engines",
+    "offline.speed",
+    "online.speed",
     "tables",
-    "api_uploads",
-    "api_load",
-    "job_overhead",
-    "job_control",
-    "worker_scaling",
-    "dashboard",
+    "service.api_uploads",
+    "service.api_load",
+    "service.job_overhead",
+    "service.job_control",
+    "service.worker_scaling",
+    "service.dashboard",
 )
 
 

@@ -16,7 +16,7 @@ import pyarrow.csv
 
 import cmdpkit
 from benchmarks.measure import in_fresh_process, print_table, timed
-from benchmarks.services import started
+from benchmarks.service.services import started
 from cmdpkit.cli.output import write_policy
 from cmdpkit.examples.grid import grid
 from cmdpkit.examples.random_cmdp import random_cmdp

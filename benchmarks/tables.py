@@ -72,7 +72,7 @@ def with_pandas(path: Path, form: str) -> float:
 
 def with_cmdpkit(path: Path, rows: int) -> tuple[float, float]:
     """Seconds to read, and the longest that another thread had to wait meanwhile."""
-    from cmdpkit.tables.logs import read_log
+    from cmdpkit.tables.logs.reading import read_log
 
     finished, ticks = threading.Event(), []
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from cmdpkit.digests import log_digest
+from cmdpkit.common.record import Record
+from cmdpkit.data.digests import log_digest
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
-from cmdpkit.instance import Instance, build_instance
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.record import Record
+from cmdpkit.policies.table import Policy
 from cmdpkit.results.result import Result
-from cmdpkit.solver import Algorithm, Progress, ignore_progress
-from cmdpkit.transitions import Log
+from cmdpkit.tasks.instance import Instance, build_instance
+from cmdpkit.tasks.interface import Algorithm, Progress, ignore_progress
 
 # Each module holds its options and defines ALGORITHM. It is imported on first use, to keep start-up quick.
 ALGORITHMS = {
@@ -64,7 +64,7 @@ class Task:
             return Output(answer.result, None, answer.options)
         result = answer.result
         if instance.log is not None and instance.model is not None:
-            from cmdpkit.planning.evaluation import exact_values
+            from cmdpkit.certificates.model import exact_values
 
             result = result.with_true_values(exact_values(instance, answer.policy))
         policy = replace(Policy.from_pairs(instance.space, answer.policy), learned_from=self.learned_from)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cmdpkit.instance import Instance
-from cmdpkit.offline.assumptions import checked
-from cmdpkit.offline.evidence import Evidence
-from cmdpkit.offline.judgement import judge
-from cmdpkit.offline.options import CertificateOptions, check_log
-from cmdpkit.offline.report import report_judgement
-from cmdpkit.offline.split import split_log
-from cmdpkit.offline.tally import Tally
-from cmdpkit.planning.evaluation import evaluate_on_model
-from cmdpkit.solver import Algorithm, Answer, Progress
+from cmdpkit.certificates.model import evaluate_on_model
+from cmdpkit.offline.bounds.assumptions import checked
+from cmdpkit.offline.bounds.evidence import Evidence
+from cmdpkit.offline.bounds.judgement import judge
+from cmdpkit.offline.counts.outcomes import OutcomeIndex
+from cmdpkit.offline.report.result import report_judgement
+from cmdpkit.offline.study.options import CertificateOptions, check_log
+from cmdpkit.offline.study.split import split_log
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 
 class EvaluateOptions(CertificateOptions):
@@ -26,10 +26,10 @@ def evaluate(
     if instance.log is None:
         return Answer(evaluate_on_model(instance, progress), policy, options)
     # Nothing is learned, so every row can judge.
-    tally = Tally.by_pair(instance)
-    evidence = Evidence(instance.spec, options, tally.whole, tally.whole, lambda: progress(0.5))
-    evidence = checked(evidence, tally, split_log(tally.log).held_out, policy)
-    return Answer(report_judgement(tally, judge(evidence, policy), "evaluated"), policy, options)
+    outcomes = OutcomeIndex.by_pair(instance)
+    evidence = Evidence(instance.spec, options, outcomes.whole, outcomes.whole, lambda: progress(0.5))
+    evidence = checked(evidence, outcomes, split_log(outcomes.log).held_out, policy)
+    return Answer(report_judgement(outcomes, judge(evidence, policy), "evaluated"), policy, options)
 
 
 def _check(instance: Instance, options: EvaluateOptions) -> None:

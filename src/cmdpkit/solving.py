@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cmdpkit.algorithms import Output, default_algorithm, prepare
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Log
+from cmdpkit.policies.table import Policy
 from cmdpkit.results.summary import format_input_notes
-from cmdpkit.solver import Point
-from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.policies import read_policy
 from cmdpkit.tables.problems import read_problem
-from cmdpkit.transitions import Log
+from cmdpkit.tasks.interface import Point
 
 if TYPE_CHECKING:
     import pandas as pd

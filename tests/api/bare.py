@@ -7,7 +7,7 @@ import uvicorn
 from cmdpkit_app.api.app import create_app
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.keys import first_key
-from cmdpkit_app.store.migrate import migrate
+from cmdpkit_app.store.sql.migrate import migrate
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded
 

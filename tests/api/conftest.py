@@ -1,7 +1,7 @@
 import pytest
 
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.sql.database import Database
 from tests.api.bare import Bare
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from sqlalchemy import delete, insert, update
 
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.database import Database
-from cmdpkit_app.store.schema import sessions, workers
+from cmdpkit_app.store.sql.database import Database
+from cmdpkit_app.store.sql.schema import sessions, workers
 from tests.api import inputs
 from tests.api.inputs import get, log_rows, problem, upload
 from tests.harness.services import Embedded

@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 from cmdpkit_app.api.app import create_app
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import keys
-from cmdpkit_app.store.migrate import migrate
+from cmdpkit_app.store.sql.migrate import migrate
 from tests.api.bare import Bare
 from tests.api.inputs import get, problem, refusal
 

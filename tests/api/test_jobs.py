@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cmdpkit.algorithms import prepare
-from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.problems import read_problem
 from tests.api import inputs
 from tests.api.inputs import from_csv, get, log_rows, problem, refusal, to_csv, upload

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy import func, select
 
-from cmdpkit_app.store.schema import chunks
+from cmdpkit_app.store.sql.schema import chunks
 from tests.api import inputs
 from tests.api.inputs import log_rows, problem, refusal, upload
 from tests.harness.processes import wait_until

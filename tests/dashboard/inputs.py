@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from cmdpkit.examples.machine import OUTCOMES, machine
-from cmdpkit.sampling import sample_log
+from cmdpkit.markov.sampling import sample_log
 
 MODEL_COLUMNS = ("state", "action", "next_state", "probability", "profit", "downtime")
 

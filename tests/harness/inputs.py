@@ -1,8 +1,8 @@
 """Putting objects of the library into a service."""
 
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.inputs import add_dataset, add_problem
+from cmdpkit_app.store.sql.database import Database
 
 
 def store_inputs(service, problem, log=None):

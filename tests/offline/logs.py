@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from cmdpkit.algorithms import prepare
-from cmdpkit.labels import numbered
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import NO_STATE, Log
+from cmdpkit.common.labels import numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import NO_STATE, Log
+from cmdpkit.policies.table import Policy
 
 END = NO_STATE
 TOTAL = {"type": "total"}

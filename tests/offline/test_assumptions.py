@@ -7,12 +7,18 @@ import pandas as pd
 import pytest
 
 import cmdpkit
-from benchmarks.calibration import hidden_age, lake, long_trajectory, missed_long_episodes, through_file
-from benchmarks.offline_problems import ageing_machine, dense_problem, open_ended_care
 from cmdpkit.errors import InputError
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
 from tests.offline.logs import END, TOTAL, always, bound, evaluate, learn, log_of, problem_of, with_spec
+from tests.problems.calibration_families import (
+    hidden_age,
+    lake,
+    long_trajectory,
+    missed_long_episodes,
+    through_file,
+)
+from tests.problems.small_models import ageing_machine, dense_problem, open_ended_care
 
 BASES = pytest.mark.parametrize("basis", ["large_sample", "finite_sample"])
 ONE_DECISION = {"type": "discounted", "gamma": 0}

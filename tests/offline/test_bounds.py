@@ -7,12 +7,12 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.stats import beta, norm, poisson
 
-from benchmarks.offline_problems import DISCOUNTED, dense_problem, rare_catastrophe
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.offline.finite_sample import worst_mean
-from cmdpkit.offline.large_sample import margin
-from cmdpkit.sampling import sample_log
+from cmdpkit.markov.sampling import sample_log
+from cmdpkit.offline.bounds.finite_sample import worst_mean
+from cmdpkit.offline.bounds.large_sample import margin
 from tests.offline.logs import END, TOTAL, always, bound, evaluate, log_of, problem_of, with_spec
+from tests.problems.small_models import DISCOUNTED, dense_problem, rare_catastrophe
 
 
 @pytest.mark.parametrize("delta", [0.5, 0.2, 0.05, 0.01, 0.001, 1e-4, 1e-6])

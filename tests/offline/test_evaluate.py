@@ -5,8 +5,8 @@ import pytest
 
 from cmdpkit.errors import InputError
 from cmdpkit.examples.machine import machine
-from cmdpkit.policy import Policy
-from cmdpkit.sampling import sample_log
+from cmdpkit.markov.sampling import sample_log
+from cmdpkit.policies.table import Policy
 from tests.offline.logs import END, TOTAL, always, bound, evaluate, log_of, problem_of, with_spec
 
 BASES = pytest.mark.parametrize("basis", ["large_sample", "finite_sample"])

@@ -4,18 +4,17 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.calibration import FAMILIES, catastrophe, long_stays
-from benchmarks.goal_instances import LOGGED_STEPS, goal_instance
-from benchmarks.offline_problems import dense_policy, is_unsafe
-from benchmarks.offline_scores import goal_problem
 from cmdpkit.algorithms import prepare
+from cmdpkit.data.problem import Problem
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
+from cmdpkit.markov.sampling import sample_log
 from cmdpkit.offline import learning
-from cmdpkit.offline.split import split_log
-from cmdpkit.problem import Problem
-from cmdpkit.sampling import sample_log
+from cmdpkit.offline.study.split import split_log
 from tests.offline.logs import END, TOTAL, bound, learn, log_of, problem_of, reordered, with_spec
+from tests.problems.calibration_families import FAMILIES, catastrophe, long_stays
+from tests.problems.goal_instances import LOGGED_STEPS, goal_instance, goal_problem
+from tests.problems.small_models import dense_policy, is_unsafe
 
 
 @cache

@@ -5,8 +5,8 @@ import pytest
 
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.offline.split import split_log
-from cmdpkit.sampling import sample_log
+from cmdpkit.markov.sampling import sample_log
+from cmdpkit.offline.study.split import split_log
 from tests.offline.logs import log_of, reordered
 
 

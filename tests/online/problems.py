@@ -5,10 +5,10 @@ from collections import defaultdict
 import gymnasium
 import numpy as np
 
-from cmdpkit.labels import in_natural_order
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.common.labels import in_natural_order
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
 
 
 def build(rows, horizon, steps=None, **spec):

@@ -10,9 +10,9 @@ from cmdpkit.errors import InputError, LimitError
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
+from cmdpkit.markov.policy_values import PolicyValues
+from cmdpkit.markov.sums import Sum
 from cmdpkit.online import job
-from cmdpkit.planning.policy_values import PolicyValues
-from cmdpkit.planning.sums import Sum
 from tests.online.problems import at_most, build, frozen_lake, true_totals
 
 # Over 5 steps, each use of `bold` gains 1 more than `calm` and costs 0.5 on average.

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from cmdpkit.certificates.betting import upper_bound
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
-from cmdpkit.online.confidence_sequence import upper_bound
 from cmdpkit.online.live import LiveLearner
-from cmdpkit.online.resources import Episode
+from cmdpkit.online.live_records import Episode
 from cmdpkit.online.trial import Trial
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
 
 SPEC = {
     "states": ["in", "out"],

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
-from cmdpkit.instance import build_instance
 from cmdpkit.online import opt_primal_dual, uopt_rpgpd
-from cmdpkit.online.experience import ENDED
 from cmdpkit.online.job import setting_of
-from cmdpkit.online.simulator import Simulator, draw_chances
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
+from cmdpkit.online.learners.experience import ENDED
+from cmdpkit.online.learners.simulator import Simulator, draw_chances
+from cmdpkit.tasks.instance import build_instance
 from tests.online.reference import PaperLoop, decaying_rates, dense_model, naive_bonus, uniform_pac_bonus
 
 X, A, H, K = 5, 3, 4, 600

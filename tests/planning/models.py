@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from cmdpkit.algorithms import prepare
-from cmdpkit.instance import build_instance
-from cmdpkit.labels import numbered
-from cmdpkit.planning.evaluation import evaluate_on_model
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.certificates.model import evaluate_on_model
+from cmdpkit.common.labels import numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
+from cmdpkit.tasks.instance import build_instance
 
 END = "end"
 CRITERIA = {

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from cmdpkit.data.problem import Problem
 from cmdpkit.examples.grid import grid
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.problem import Problem
 from tests.planning.models import CRITERIA, at_most, awkward, respecified, run
 from tests.planning.oracle import Tables, solve_lp, values_of
 

@@ -7,8 +7,8 @@ from pytest import approx
 from cmdpkit.algorithms import prepare
 from cmdpkit.errors import InputError
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.instance import build_instance
 from cmdpkit.planning.plan import optimal_value
+from cmdpkit.tasks.instance import build_instance
 from tests.planning.models import CRITERIA, END, at_most, run, written
 from tests.planning.oracle import solve_lp
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.problems import read_problem
 from tests.tables.helpers import SPEC, saved
 

@@ -2,8 +2,8 @@
 
 from textwrap import dedent
 
-from cmdpkit.instance import build_instance
 from cmdpkit.tables.problems import read_problem
+from cmdpkit.tasks.instance import build_instance
 
 SPEC = {"criterion": {"type": "discounted", "gamma": 0.9}, "maximize": "reward", "constraints": []}
 

@@ -12,7 +12,7 @@ import pytest
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.problems import read_problem
 from tests.tables.helpers import CLEAN_LOG, SPEC, saved
 from tests.tables.writers import tarred, workbook, write_minari, zipped

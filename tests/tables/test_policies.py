@@ -8,12 +8,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from cmdpkit.common.labels import to_label
 from cmdpkit.errors import InputError
-from cmdpkit.instance import build_instance
-from cmdpkit.labels import to_label
 from cmdpkit.tables.policies import read_policy
 from cmdpkit.tables.problems import read_problem
 from cmdpkit.tables.writing import csv_chunks
+from cmdpkit.tasks.instance import build_instance
 from tests.tables.helpers import SPEC, saved
 
 POLICY = "state,action,probability\nworn,run,0.25\ngood,run,1\nworn,repair,0.75\ngood,repair,0\n"

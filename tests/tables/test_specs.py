@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from cmdpkit.common.labels import in_natural_order, to_label
+from cmdpkit.data.spec import Budget, Spec
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.instance import build_instance
-from cmdpkit.labels import in_natural_order, to_label
-from cmdpkit.spec import Budget, Spec
-from cmdpkit.tables.logs import read_log
+from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.problems import read_problem
+from cmdpkit.tasks.instance import build_instance
 from tests.tables.helpers import CLEAN_LOG, SPEC, instance_of
 
 

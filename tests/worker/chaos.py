@@ -13,7 +13,7 @@ from sqlalchemy import NullPool, create_engine
 
 from cmdpkit.algorithms import prepare
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.sampling import sample_log
+from cmdpkit.markov.sampling import sample_log
 from tests.harness.inputs import store_inputs
 from tests.harness.processes import wait_until
 from tests.harness.services import Distributed

@@ -5,9 +5,9 @@ import subprocess
 from contextlib import closing
 
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.encoding.records import load_policy
 from cmdpkit_app.store.jobs import get_job
-from cmdpkit_app.store.records import load_policy
+from cmdpkit_app.store.sql.database import Database
 from tests.harness.processes import require_program
 from tests.harness.services import Distributed
 from tests.worker.scripted import SPEC

@@ -7,8 +7,8 @@ from time import monotonic
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue, workers
-from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.queue import Claim
+from cmdpkit_app.store.sql.database import Database
 
 logger = logging.getLogger(__name__)
 

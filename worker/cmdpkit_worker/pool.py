@@ -13,7 +13,7 @@ from typing import Self
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
-from cmdpkit_app.store.database import UNAVAILABLE, Database
+from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 from cmdpkit_worker import warm_up
 from cmdpkit_worker.heartbeat import Heartbeat
 from cmdpkit_worker.process import ProcessDiedError, SolverProcess

@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from cmdpkit_app.store.database import UNAVAILABLE, Database
+from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 
 logger = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from typing import Self
 
 from cmdpkit.errors import InputError
-from cmdpkit.solver import Point
+from cmdpkit.tasks.interface import Point
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
-from cmdpkit_app.store.database import UNAVAILABLE, Database
 from cmdpkit_app.store.outputs import pack_output
 from cmdpkit_app.store.queue import Claim
+from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 from cmdpkit_app.store.tasks import load_task
 from cmdpkit_worker.retry import patiently, write_patiently
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
-from cmdpkit_app.store.database import Database
 from cmdpkit_app.store.queue import Claim
+from cmdpkit_app.store.sql.database import Database
 from cmdpkit_worker import runner, warm_up
 from cmdpkit_worker.process import ProcessDiedError, SolverProcess
 from cmdpkit_worker.retry import RETRY_SECONDS, write_patiently

@@ -20,13 +20,13 @@ import numpy as np
 
 import cmdpkit
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm, prepare
+from cmdpkit.common.record import Record
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.record import Record
-from cmdpkit.sampling import sample_log
-from cmdpkit.transitions import Log
+from cmdpkit.markov.sampling import sample_log
+from cmdpkit.policies.table import Policy
 from cmdpkit_app.store.outputs import pack_output
 from cmdpkit_worker.process import solver_modules
 

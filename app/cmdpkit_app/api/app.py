@@ -11,12 +11,22 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
-from cmdpkit_app.api import datasets, examples, health, jobs, keys, learners, outputs, policies, problems
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.body_limit import BodyLimitMiddleware
 from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
 from cmdpkit_app.api.openapi import build_schema
 from cmdpkit_app.api.recording import RecordingMiddleware
+from cmdpkit_app.api.routes import (
+    datasets,
+    examples,
+    health,
+    jobs,
+    keys,
+    learners,
+    outputs,
+    policies,
+    problems,
+)
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.api.uploads import refuse_repeated_parameters
 from cmdpkit_app.dashboard import pages

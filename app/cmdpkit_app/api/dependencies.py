@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from pydantic import Field
 
-from cmdpkit.resources import Id, Sent
+from cmdpkit.results.http_records import Id, Sent
 from cmdpkit_app.api.service import Service
 
 

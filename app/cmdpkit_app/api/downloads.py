@@ -9,9 +9,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 from pydantic_core import to_json
 
-from cmdpkit.arrays import Offsets
-from cmdpkit.policy import Policy
-from cmdpkit.resources import Curves, Sent
+from cmdpkit.common.arrays import Offsets
+from cmdpkit.policies.table import Policy
+from cmdpkit.results.http_records import Curves, Sent
 from cmdpkit.tables.writing import csv_chunks
 from cmdpkit_app.api.dependencies import Cursor
 

@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.resources import ErrorDetails
-from cmdpkit_app.store.database import UNAVAILABLE
-from cmdpkit_app.store.errors import ConflictError, NotFoundError, QueueFullError
+from cmdpkit.results.http_records import ErrorDetails
+from cmdpkit_app.store.sql.database import UNAVAILABLE
+from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
-from cmdpkit.resources import ErrorDetails, JobRequest
+from cmdpkit.results.http_records import ErrorDetails, JobRequest
 from cmdpkit_app.api.access import COOKIE, needs_key
 from cmdpkit_app.api.errors import MEDIA_TYPE
-from cmdpkit_app.api.problems import InlineProblem, ProblemForm
+from cmdpkit_app.api.routes.problems import InlineProblem, ProblemForm
 
 Schema = dict[str, Any]
 

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, Json
 from starlette import datastructures
 
 from cmdpkit.errors import InputError
-from cmdpkit.resources import Sent
+from cmdpkit.results.http_records import Sent
 from cmdpkit.tables.json_text import parse_json
 from cmdpkit_app.settings import MB
 

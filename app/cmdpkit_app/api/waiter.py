@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from anyio import to_thread
 
-from cmdpkit_app.store.database import UNAVAILABLE, Database
 from cmdpkit_app.store.jobs import ages_of_unfinished
+from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 
 # The pause between queries is a small share of the youngest job's age, so that no job seems much slower than
 # it was. It grows with the number of jobs, so that watching takes a small share of the processor.

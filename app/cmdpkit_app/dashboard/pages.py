@@ -10,9 +10,9 @@ from fastapi.staticfiles import StaticFiles
 from fastapi.templating import Jinja2Templates
 
 from cmdpkit.algorithms import ALGORITHMS
-from cmdpkit.instance import MIN_EPISODES_FOR_INITIAL
-from cmdpkit.resources import JobState
 from cmdpkit.results.certificate import Verdict
+from cmdpkit.results.http_records import JobState
+from cmdpkit.tasks.instance import MIN_EPISODES_FOR_INITIAL
 from cmdpkit_app.dashboard import plotly_js
 
 FOLDER = Path(__file__).parent

@@ -7,11 +7,11 @@ import numpy as np
 from sqlalchemy import Connection, delete, insert, select
 from zstandard import decompress
 
-from cmdpkit.arrays import Offsets
-from cmdpkit.resources import Curves
-from cmdpkit.solver import Point
-from cmdpkit_app.store.chunks import compress
-from cmdpkit_app.store.schema import curve_chunks
+from cmdpkit.common.arrays import Offsets
+from cmdpkit.results.http_records import Curves
+from cmdpkit.tasks.interface import Point
+from cmdpkit_app.store.encoding.chunks import compress
+from cmdpkit_app.store.sql.schema import curve_chunks
 
 _COUNTS = ("index", "iteration")
 

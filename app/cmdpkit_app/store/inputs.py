@@ -5,16 +5,16 @@ from typing import Any, TypeVar
 import numpy as np
 from sqlalchemy import RowMapping, Table, select
 
-from cmdpkit.digests import log_digest
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.resources import DatasetInfo, Page, PolicyInfo, ProblemInfo, Resource
-from cmdpkit.transitions import Log
-from cmdpkit_app.store import resources
-from cmdpkit_app.store.chunks import Packed, load_fields
-from cmdpkit_app.store.database import Database
-from cmdpkit_app.store.records import pack_log, pack_policy, pack_problem
-from cmdpkit_app.store.schema import datasets, policies, problems
+from cmdpkit.data.digests import log_digest
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Log
+from cmdpkit.policies.table import Policy
+from cmdpkit.results.http_records import DatasetInfo, Page, PolicyInfo, ProblemInfo, Resource
+from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store.encoding.chunks import Packed, load_fields
+from cmdpkit_app.store.encoding.records import pack_log, pack_policy, pack_problem
+from cmdpkit_app.store.sql.database import Database
+from cmdpkit_app.store.sql.schema import datasets, policies, problems
 
 Info = TypeVar("Info", bound=Resource)
 
@@ -71,24 +71,24 @@ def add_policy(database: Database, policy: Policy, name: str | None = None) -> P
 
 def get_input(database: Database, info: type[Info], input_id: str) -> Info:
     with database.read() as connection:
-        return _describe(info, resources.get(connection, _TABLES[info], input_id))
+        return _describe(info, stored_rows.get(connection, _TABLES[info], input_id))
 
 
 def get_spec(database: Database, problem_id: str) -> dict[str, Any]:
     with database.read() as connection:
-        resources.get(connection, problems, problem_id)
+        stored_rows.get(connection, problems, problem_id)
         return load_fields(connection, problem_id)["spec"]
 
 
 def list_inputs(database: Database, info: type[Info], limit: int, cursor: str | None) -> Page[Info]:
     with database.read() as connection:
-        rows, cursor = resources.page(connection, select(_TABLES[info]), limit, cursor)
+        rows, cursor = stored_rows.page(connection, select(_TABLES[info]), limit, cursor)
     return Page(items=[_describe(info, row) for row in rows], next_cursor=cursor)
 
 
 def delete_input(database: Database, info: type[Info], input_id: str) -> None:
     with database.write() as connection:
-        resources.remove(connection, _TABLES[info], input_id)
+        stored_rows.remove(connection, _TABLES[info], input_id)
 
 
 def _describe(info: type[Info], row: RowMapping) -> Info:
@@ -97,7 +97,7 @@ def _describe(info: type[Info], row: RowMapping) -> Info:
 
 def _add(database: Database, info: type[Info], content: Packed, **columns: Any) -> Info:
     with database.write() as connection:
-        return _describe(info, resources.add(connection, _TABLES[info], content, **columns))
+        return _describe(info, stored_rows.add(connection, _TABLES[info], content, **columns))
 
 
 def _count(labels: int | list[str] | None) -> int | None:

@@ -9,12 +9,12 @@ from sqlalchemy import Connection, RowMapping, bindparam, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.resources import UNFINISHED, Job, JobLimits, JobRequest, JobSummary, Page
+from cmdpkit.results.http_records import UNFINISHED, Job, JobLimits, JobRequest, JobSummary, Page
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store import resources
-from cmdpkit_app.store.database import Database, Now
-from cmdpkit_app.store.errors import ConflictError, NotFoundError, QueueFullError
-from cmdpkit_app.store.schema import datasets, jobs, policies, problems
+from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store.sql.database import Database, Now
+from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
+from cmdpkit_app.store.sql.schema import datasets, jobs, policies, problems
 from cmdpkit_app.store.tasks import load_task
 
 _SUMMARIES = select(jobs.c.number, *jobs.c[*JobSummary.model_fields])
@@ -46,7 +46,7 @@ def submit(
         with database.write() as connection:
             _check_room(connection, settings)
             columns["problem_name"] = _hold_inputs(connection, request)
-            return _job(resources.add(connection, jobs, **columns))
+            return _job(stored_rows.add(connection, jobs, **columns))
     except IntegrityError:
         # The same key was submitted while this request was being checked.
         with database.read() as connection:
@@ -57,14 +57,14 @@ def submit(
 
 def get_job(database: Database, job_id: str) -> Job:
     with database.read() as connection:
-        return _job(resources.get(connection, jobs, job_id))
+        return _job(stored_rows.get(connection, jobs, job_id))
 
 
 def list_jobs(
     database: Database, filters: Mapping[str, str], limit: int, cursor: str | None
 ) -> Page[JobSummary]:
     with database.read() as connection:
-        rows, cursor = resources.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
+        rows, cursor = stored_rows.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
     return Page[JobSummary].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 
@@ -81,14 +81,14 @@ def cancel_job(database: Database, job_id: str) -> Job:
     with database.write() as connection:
         unfinished = update(jobs).where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
         connection.execute(unfinished.values(state="cancelled", finished_at=Now()))
-        return _job(resources.get(connection, jobs, job_id))
+        return _job(stored_rows.get(connection, jobs, job_id))
 
 
 def delete_job(database: Database, job_id: str) -> None:
     with database.write() as connection:
-        if (state := resources.get(connection, jobs, job_id)["state"]) in UNFINISHED:
+        if (state := stored_rows.get(connection, jobs, job_id)["state"]) in UNFINISHED:
             raise ConflictError(f"job {job_id} is {state}; cancel it first")
-        resources.remove(connection, jobs, job_id)
+        stored_rows.remove(connection, jobs, job_id)
 
 
 def _job(row: RowMapping) -> Job:
@@ -135,10 +135,10 @@ def _limits(asked: JobLimits, settings: Settings) -> dict[str, Any]:
 def _hold_inputs(connection: Connection, request: JobRequest) -> str | None:
     """Check that the inputs exist, and keep them until the transaction ends. Returns the problem's name."""
     if request.dataset_id:
-        resources.hold(connection, datasets, request.dataset_id, field="dataset_id")
+        stored_rows.hold(connection, datasets, request.dataset_id, field="dataset_id")
     if request.policy_id:
         of_job = connection.scalar(select(jobs.c.id).where(jobs.c.id == request.policy_id))
-        row = resources.hold(connection, jobs if of_job else policies, request.policy_id, field="policy_id")
+        row = stored_rows.hold(connection, jobs if of_job else policies, request.policy_id, field="policy_id")
         if of_job and row["policy_rows"] is None:
             raise InputError(f"job {of_job} has no policy; its state is {row['state']}", field="policy_id")
-    return resources.hold(connection, problems, request.problem_id, field="problem_id")["name"]
+    return stored_rows.hold(connection, problems, request.problem_id, field="problem_id")["name"]

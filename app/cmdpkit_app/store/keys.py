@@ -5,11 +5,11 @@ import secrets
 
 from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, select, update
 
-from cmdpkit.resources import KeyInfo, Page
+from cmdpkit.results.http_records import KeyInfo, Page
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store import resources
-from cmdpkit_app.store.database import Database, Now
-from cmdpkit_app.store.schema import keys, sessions
+from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store.sql.database import Database, Now
+from cmdpkit_app.store.sql.schema import keys, sessions
 
 KEY_FILE = "api-key"
 SESSION_SECONDS = 14 * 86_400
@@ -24,11 +24,11 @@ _BY_SESSION = _ACTIVE.join(sessions).where(
 def create_key(connection: Connection, name: str) -> tuple[RowMapping, str]:
     """The key's row, and the key itself, which cannot be read again."""
     key = _new_secret()
-    return resources.add(connection, keys, name=name, digest=_digest(key)), key
+    return stored_rows.add(connection, keys, name=name, digest=_digest(key)), key
 
 
 def list_keys(connection: Connection, limit: int, cursor: str | None = None) -> Page[KeyInfo]:
-    rows, cursor = resources.page(connection, select(keys), limit, cursor)
+    rows, cursor = stored_rows.page(connection, select(keys), limit, cursor)
     return Page[KeyInfo].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 
@@ -38,7 +38,7 @@ def revoke_key(connection: Connection, key_id: str) -> None:
         update(keys).where(keys.c.id == key_id).values(revoked_at=func.coalesce(keys.c.revoked_at, Now()))
     )
     if not connection.execute(revoke).rowcount:
-        raise resources.not_found(keys, key_id)
+        raise stored_rows.not_found(keys, key_id)
 
 
 def find_key(connection: Connection, key: str) -> str | None:
@@ -96,7 +96,7 @@ def _key_in_data_folder(connection: Connection, settings: Settings) -> str:
 
 def _register(connection: Connection, key: str, name: str) -> None:
     if not connection.scalar(select(keys.c.id).where(keys.c.digest == _digest(key))):
-        resources.add(connection, keys, name=name, digest=_digest(key), from_settings=True)
+        stored_rows.add(connection, keys, name=name, digest=_digest(key), from_settings=True)
 
 
 def _new_secret() -> str:

@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, RowMapping, Select, insert, select, update
 
-from cmdpkit.online.resources import (
+from cmdpkit.data.spec import Spec
+from cmdpkit.online.live_records import (
     Batch,
     FreezeRequest,
     FrozenPolicy,
@@ -22,17 +23,16 @@ from cmdpkit.online.resources import (
     LearnerRequest,
     Receipt,
 )
-from cmdpkit.policy import Policy
-from cmdpkit.resources import Curves, Page
-from cmdpkit.spec import Spec
-from cmdpkit_app.store import resources
-from cmdpkit_app.store.chunks import delete_chunks, load_chunks, pack, save_chunks
+from cmdpkit.policies.table import Policy
+from cmdpkit.results.http_records import Curves, Page
 from cmdpkit_app.store.curves import thinned
-from cmdpkit_app.store.database import Database
-from cmdpkit_app.store.errors import ConflictError, NotFoundError
-from cmdpkit_app.store.learner_tables import batches, frozen_policies, learners
-from cmdpkit_app.store.records import load_policy, load_problem, pack_policy
-from cmdpkit_app.store.schema import problems
+from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store.encoding.chunks import delete_chunks, load_chunks, pack, save_chunks
+from cmdpkit_app.store.encoding.records import load_policy, load_problem, pack_policy
+from cmdpkit_app.store.sql.database import Database
+from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError
+from cmdpkit_app.store.sql.learner_tables import batches, frozen_policies, learners
+from cmdpkit_app.store.sql.schema import problems
 
 if TYPE_CHECKING:
     from cmdpkit.online.live import LiveLearner
@@ -48,23 +48,23 @@ def create_learner(database: Database, request: LearnerRequest) -> LearnerInfo:
     from cmdpkit.online.live import LiveLearner
 
     with database.read() as connection:
-        resources.hold(connection, problems, request.problem_id, field="problem_id")
+        stored_rows.hold(connection, problems, request.problem_id, field="problem_id")
         problem = load_problem(connection, request.problem_id)
     packed = pack({}, LiveLearner(problem, request.options).state())
     with database.write() as connection:
-        resources.hold(connection, problems, request.problem_id, field="problem_id")
-        row = resources.add(connection, learners, packed, **request.model_dump())
+        stored_rows.hold(connection, problems, request.problem_id, field="problem_id")
+        row = stored_rows.add(connection, learners, packed, **request.model_dump())
     return LearnerInfo.model_validate(row, extra="ignore")
 
 
 def get_learner(database: Database, learner_id: str) -> LearnerInfo:
     with database.read() as connection:
-        return LearnerInfo.model_validate(resources.get(connection, learners, learner_id), extra="ignore")
+        return LearnerInfo.model_validate(stored_rows.get(connection, learners, learner_id), extra="ignore")
 
 
 def list_learners(database: Database, limit: int, cursor: str | None) -> Page[LearnerInfo]:
     with database.read() as connection:
-        rows, cursor = resources.page(connection, select(learners), limit, cursor)
+        rows, cursor = stored_rows.page(connection, select(learners), limit, cursor)
     return Page[LearnerInfo].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 
@@ -75,12 +75,12 @@ def delete_learner(database: Database, learner_id: str) -> None:
             _frozen_of(learner_id).with_only_columns(frozen_policies.c.id)
         ).all():
             delete_chunks(connection, frozen_id)
-        resources.remove(connection, learners, learner_id)
+        stored_rows.remove(connection, learners, learner_id)
 
 
 def current_policy(database: Database, learner_id: str) -> Policy:
     with database.read() as connection:
-        return _resume(connection, resources.get(connection, learners, learner_id)).policy()
+        return _resume(connection, stored_rows.get(connection, learners, learner_id)).policy()
 
 
 def learn(database: Database, learner_id: str, batch: Batch) -> Receipt:
@@ -107,7 +107,7 @@ def learn(database: Database, learner_id: str, batch: Batch) -> Receipt:
 
 def load_curves(database: Database, learner_id: str, after: int, max_points: int | None) -> Curves:
     with database.read() as connection:
-        last = resources.get(connection, learners, learner_id)["points"] - 1
+        last = stored_rows.get(connection, learners, learner_id)["points"] - 1
         query = select(batches.c.point_index, batches.c.point).filter_by(learner_id=learner_id)
         points = dict(connection.execute(query.where(batches.c.point_index > after)).all())
     kept = [{"index": at, **points[at]} for at in thinned(after, last, max_points).tolist()]
@@ -118,7 +118,7 @@ def freeze(database: Database, learner_id: str, request: FreezeRequest) -> Froze
     from cmdpkit.online.trial import Trial
 
     with database.read() as connection:
-        row = resources.get(connection, learners, learner_id)
+        row = stored_rows.get(connection, learners, learner_id)
         learner = _resume(connection, row)
     spec, confidence = learner.setting.spec, row["options"]["confidence"]
     learner.check_episode_ranges(request.episode_ranges)
@@ -127,7 +127,7 @@ def freeze(database: Database, learner_id: str, request: FreezeRequest) -> Froze
     with database.write() as connection:
         trial_fields = trial.model_dump() | {"ordinal": _advance(connection, learner_id, "freezes")}
         columns = {"learner_id": learner_id, "learned_from": learner.episodes, "trial": trial_fields}
-        frozen = resources.add(connection, frozen_policies, packed, **columns)
+        frozen = stored_rows.add(connection, frozen_policies, packed, **columns)
     return _describe(frozen, spec)
 
 
@@ -139,7 +139,7 @@ def get_frozen(database: Database, learner_id: str, frozen_id: str) -> FrozenPol
 def list_frozen(database: Database, learner_id: str, limit: int, cursor: str | None) -> Page[FrozenPolicy]:
     with database.read() as connection:
         spec = _spec_of(connection, learner_id)
-        rows, cursor = resources.page(connection, _frozen_of(learner_id), limit, cursor)
+        rows, cursor = stored_rows.page(connection, _frozen_of(learner_id), limit, cursor)
     return Page[FrozenPolicy](items=[_describe(row, spec) for row in rows], next_cursor=cursor)
 
 
@@ -180,7 +180,7 @@ def _count_once(
     with _turns.setdefault(learner_id, Lock()):
         while True:
             with database.read() as connection:
-                row = resources.get(connection, learners, learner_id)
+                row = stored_rows.get(connection, learners, learner_id)
                 if earlier := connection.execute(select(batches).filter_by(**key)).mappings().first():
                     if earlier["digest"] != digest:
                         raise ConflictError(
@@ -203,7 +203,7 @@ def _advance(connection: Connection, learner_id: str, counter: str) -> int:
         update(learners).filter_by(id=learner_id).values({column: column + 1}).returning(column)
     )
     if value is None:
-        raise resources.not_found(learners, learner_id)
+        raise stored_rows.not_found(learners, learner_id)
     return value
 
 
@@ -215,7 +215,7 @@ def _resume(connection: Connection, row: RowMapping) -> "LiveLearner":
 
 
 def _spec_of(connection: Connection, learner_id: str) -> Spec:
-    return load_problem(connection, resources.get(connection, learners, learner_id)["problem_id"]).spec
+    return load_problem(connection, stored_rows.get(connection, learners, learner_id)["problem_id"]).spec
 
 
 def _frozen_of(learner_id: str) -> Select[*tuple[Any, ...]]:

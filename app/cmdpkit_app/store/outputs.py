@@ -6,11 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, insert, literal, select, update
 
 from cmdpkit.algorithms import Output
-from cmdpkit.digests import policy_digest
-from cmdpkit.policy import Policy
-from cmdpkit_app.store.chunks import Packed, save_chunks
-from cmdpkit_app.store.records import pack_policy
-from cmdpkit_app.store.schema import datasets, jobs, lineage
+from cmdpkit.data.digests import policy_digest
+from cmdpkit.policies.table import Policy
+from cmdpkit_app.store.encoding.chunks import Packed, save_chunks
+from cmdpkit_app.store.encoding.records import pack_policy
+from cmdpkit_app.store.sql.schema import datasets, jobs, lineage
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Update, bindparam, case, select, tuple_, update
 
-from cmdpkit.solver import Point
+from cmdpkit.tasks.interface import Point
 from cmdpkit_app.store import curves
-from cmdpkit_app.store.database import Now
 from cmdpkit_app.store.outputs import PackedOutput, save_output
-from cmdpkit_app.store.schema import jobs
+from cmdpkit_app.store.sql.database import Now
+from cmdpkit_app.store.sql.schema import jobs
 
 MAX_CRASHES = 5
 # A worker with a free slot gets this long to take a job before a busy one gives it a trial.

@@ -4,9 +4,9 @@ from typing import get_args
 
 from sqlalchemy import Connection, func, select
 
-from cmdpkit.resources import JobState
-from cmdpkit_app.store.database import Now
-from cmdpkit_app.store.schema import jobs, workers
+from cmdpkit.results.http_records import JobState
+from cmdpkit_app.store.sql.database import Now
+from cmdpkit_app.store.sql.schema import jobs, workers
 
 
 def ready_slots(connection: Connection) -> int:

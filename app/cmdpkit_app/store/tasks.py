@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from cmdpkit.algorithms import Task, prepare
-from cmdpkit_app.store.database import Database
+from cmdpkit_app.store.encoding.records import load_log, load_policy, load_problem
 from cmdpkit_app.store.outputs import with_lineage
-from cmdpkit_app.store.records import load_log, load_policy, load_problem
+from cmdpkit_app.store.sql.database import Database
 
 
 def load_task(database: Database, job: Mapping[Any, Any]) -> Task:

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from cmdpkit_app.store.database import Now
-from cmdpkit_app.store.schema import workers
+from cmdpkit_app.store.sql.database import Now
+from cmdpkit_app.store.sql.schema import workers
 
 
 def announce(connection: Connection, name: str, *, slots: int, warm: bool, lease: float) -> None:

@@ -13,10 +13,10 @@ from scipy import sparse
 
 from cmdpkit import limits
 from cmdpkit.adapters.numbered import numbered_problem
-from cmdpkit.arrays import Floats
+from cmdpkit.common.arrays import Floats
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
 
 Positions = NDArray[np.integer]
 

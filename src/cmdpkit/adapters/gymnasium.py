@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmdpkit.adapters.numbered import labels_for, numbered_problem
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
 
 # What gymnasium.make adds, none of which changes a step.
 _NEUTRAL_WRAPPERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "HumanRendering", "RenderCollection"}

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmdpkit import limits
+from cmdpkit.common.labels import Labels, numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
 from cmdpkit.errors import InputError
-from cmdpkit.labels import Labels, numbered
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
 
 
 def labels_for(spec: Spec, kind: str, count: int) -> Labels:

@@ -9,9 +9,9 @@ import typer
 from cmdpkit.cli import arguments, output
 
 if TYPE_CHECKING:
-    from cmdpkit.policy import Policy
-    from cmdpkit.problem import Problem
-    from cmdpkit.transitions import Log, Transitions
+    from cmdpkit.data.problem import Problem
+    from cmdpkit.data.transitions import Log, Transitions
+    from cmdpkit.policies.table import Policy
 
 
 def check(
@@ -84,7 +84,7 @@ def _transitions(table: "Transitions") -> Iterator[str]:
 
 
 def _labels(table: "Transitions | Policy") -> str:
-    from cmdpkit.labels import preview
+    from cmdpkit.common.labels import preview
 
     return (
         f"{len(table.states):,} states: {preview(table.states)}\n"

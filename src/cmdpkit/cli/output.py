@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from cmdpkit.policy import Policy
+    from cmdpkit.policies.table import Policy
     from cmdpkit.results.result import Result
 
 

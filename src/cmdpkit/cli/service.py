@@ -18,7 +18,7 @@ from cmdpkit.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
     from cmdpkit_app.settings import Settings
-    from cmdpkit_app.store.database import Database
+    from cmdpkit_app.store.sql.database import Database
 
 DataDir = Annotated[
     Path | None, typer.Option(help="The folder of the database and the first key.  [default: ~/.cmdpkit]")
@@ -121,7 +121,7 @@ def create_key(
     name: Annotated[str, typer.Argument(help="Who or what will use it.")], data_dir: DataDir = None
 ) -> None:
     """Print a new key. It cannot be shown again."""
-    from cmdpkit.resources import KeyRequest
+    from cmdpkit.results.http_records import KeyRequest
     from cmdpkit_app.store import keys as store
 
     request = KeyRequest.parse({"name": name})
@@ -147,7 +147,7 @@ def revoke_key(
 ) -> None:
     """Refuse a key from now on, and end its dashboard sessions."""
     from cmdpkit_app.store import keys as store
-    from cmdpkit_app.store.errors import NotFoundError
+    from cmdpkit_app.store.sql.errors import NotFoundError
 
     with _migrated(_settings(data_dir=data_dir)) as database, database.write() as connection:
         try:
@@ -182,7 +182,7 @@ def _configure_numerics(settings: "Settings") -> None:
 
 @contextmanager
 def _database(settings: "Settings") -> Iterator["Database"]:
-    from cmdpkit_app.store.database import UNAVAILABLE, Database
+    from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 
     database = Database(settings)
     try:
@@ -195,7 +195,7 @@ def _database(settings: "Settings") -> Iterator["Database"]:
 
 @contextmanager
 def _migrated(settings: "Settings") -> Iterator["Database"]:
-    from cmdpkit_app.store.migrate import migrate
+    from cmdpkit_app.store.sql.migrate import migrate
 
     with _database(settings) as database:
         migrate(database)
@@ -209,7 +209,7 @@ def _until_asked_to_stop(settings: "Settings", *, runs_jobs: bool) -> Iterator["
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _database(settings) as database:
         from cmdpkit_app.logs import configure_logging
-        from cmdpkit_app.store.migrate import migrate
+        from cmdpkit_app.store.sql.migrate import migrate
         from cmdpkit_worker.process import start_template
         from cmdpkit_worker.retry import patiently
 

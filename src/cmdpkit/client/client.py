@@ -14,15 +14,24 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
 from urllib.parse import quote
 
 from cmdpkit.client.connection import Connection
+from cmdpkit.common.record import Record
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Transitions
 from cmdpkit.errors import InputError, ServiceError
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.record import Record
-from cmdpkit.resources import Curves, DatasetInfo, Job, JobState, JobSummary, Page, PolicyInfo, ProblemInfo
+from cmdpkit.policies.table import Policy
+from cmdpkit.results.http_records import (
+    Curves,
+    DatasetInfo,
+    Job,
+    JobState,
+    JobSummary,
+    Page,
+    PolicyInfo,
+    ProblemInfo,
+)
 from cmdpkit.results.result import Result
 from cmdpkit.tables.roles import LOG, MODEL, ColumnMapping, Layout
 from cmdpkit.tables.writing import csv_chunks
-from cmdpkit.transitions import Transitions
 
 if TYPE_CHECKING:
     import pandas as pd

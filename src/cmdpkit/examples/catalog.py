@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.transitions import Log
 from cmdpkit.examples.grid import grid
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.transitions import Log
+from cmdpkit.policies.table import Policy
 
 Inputs = tuple[Problem, Log | None]
 
@@ -37,7 +37,7 @@ def _named(name: str, problem: Problem, *, keep_model: bool = True) -> Problem:
 
 def _operators_log(episodes: int) -> Log:
     # Numba stays unloaded until an example needs it.
-    from cmdpkit.sampling import sample_log
+    from cmdpkit.markov.sampling import sample_log
 
     problem, repair = machine(), np.array(OPERATORS_REPAIR)
     operators = Policy.from_pairs(problem.space(), np.column_stack([1 - repair, repair]).ravel())

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from cmdpkit.instance import build_instance
-from cmdpkit.labels import numbered
-from cmdpkit.planning.evaluation import exact_values
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Constraint, Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.certificates.model import exact_values
+from cmdpkit.common.labels import numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Constraint, Spec
+from cmdpkit.data.transitions import ModelTable
+from cmdpkit.tasks.instance import build_instance
 
 # In turning order, so that the neighbours of a move are its two sideways slips.
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
+from cmdpkit.common.arrays import Floats
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import Log, ModelTable
 from cmdpkit.errors import InputError
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.sampling import sample_log
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import Log, ModelTable
+from cmdpkit.markov.sampling import sample_log
+from cmdpkit.policies.table import Policy
 
 NULL = "null"
 

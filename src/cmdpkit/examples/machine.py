@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
 
 STATES = ("good", "worn", "failing", "broken")
 ACTIONS = ("run", "repair")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cmdpkit.instance import build_instance
-from cmdpkit.labels import numbered
-from cmdpkit.planning.evaluation import exact_values
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Constraint, Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.certificates.model import exact_values
+from cmdpkit.common.labels import numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Constraint, Spec
+from cmdpkit.data.transitions import ModelTable
+from cmdpkit.tasks.instance import build_instance
 
 # Under `total`, each step ends the episode with this probability.
 ENDING = 0.05

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
-from cmdpkit.labels import numbered
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
-from cmdpkit.transitions import ModelTable
+from cmdpkit.common.arrays import Floats
+from cmdpkit.common.labels import numbered
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
 
 CONCENTRATION = 0.1
 

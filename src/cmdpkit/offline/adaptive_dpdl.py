@@ -4,14 +4,14 @@ from typing import Literal
 
 import numpy as np
 
-from cmdpkit.instance import Instance
+from cmdpkit.common.record import Omitted
 from cmdpkit.offline.learning import learn
-from cmdpkit.offline.options import CRITERIA, LearningOptions, Psi, check_log
-from cmdpkit.offline.rounds import Verifier
-from cmdpkit.offline.search import Candidate, Search
-from cmdpkit.record import Omitted
+from cmdpkit.offline.study.options import CRITERIA, LearningOptions, Psi, check_log
+from cmdpkit.offline.training.rounds import Verifier
+from cmdpkit.offline.training.search import Candidate, CandidateSearch
 from cmdpkit.results.offline import VerifyRound
-from cmdpkit.solver import Algorithm, Answer, Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 # Appendix G.2: each round works to this share of ε, and a gain below this many times that ends the rounds.
 ROUND_SHARE, LEAST_GAIN = 1 / 15, 500
@@ -28,12 +28,12 @@ class AdaptiveDpdlOptions(LearningOptions):
 def adaptive_dpdl(
     instance: Instance, options: AdaptiveDpdlOptions, rng: np.random.Generator, progress: Progress
 ) -> Answer:
-    def while_it_pays(search: Search, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
+    def while_it_pays(search: CandidateSearch, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
         candidates = list(search.while_it_pays(options.psi))
         reports = [verifier.check(each, number) for number, each in enumerate(candidates, start=1)]
         return max(candidates, key=search.rank), reports
 
-    def until_verified(search: Search, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
+    def until_verified(search: CandidateSearch, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
         reports: list[VerifyRound] = []
         for number, candidate in enumerate(search.doubling(options.psi), start=1):
             reports.append(verifier.check(candidate, number, ROUND_SHARE))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cmdpkit.instance import Instance
+from cmdpkit.common.record import Omitted
 from cmdpkit.offline.learning import learn
-from cmdpkit.offline.options import CRITERIA, LearningOptions, Psi, check_log
-from cmdpkit.offline.rounds import Verifier
-from cmdpkit.offline.search import Candidate, Search
-from cmdpkit.record import Omitted
+from cmdpkit.offline.study.options import CRITERIA, LearningOptions, Psi, check_log
+from cmdpkit.offline.training.rounds import Verifier
+from cmdpkit.offline.training.search import Candidate, CandidateSearch
 from cmdpkit.results.offline import VerifyRound
-from cmdpkit.solver import Algorithm, Answer, Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 
 class DpdlOptions(LearningOptions):
@@ -18,7 +18,7 @@ class DpdlOptions(LearningOptions):
 
 
 def dpdl(instance: Instance, options: DpdlOptions, rng: np.random.Generator, progress: Progress) -> Answer:
-    def one_round(search: Search, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
+    def one_round(search: CandidateSearch, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
         candidate = search.best(options.psi)
         return candidate, [verifier.check(candidate)]
 

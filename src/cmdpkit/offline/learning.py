@@ -10,23 +10,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
-from cmdpkit.instance import Instance
-from cmdpkit.offline.assumptions import checked
-from cmdpkit.offline.curves import Curves
-from cmdpkit.offline.evidence import Evidence
-from cmdpkit.offline.fallback import fall_back
-from cmdpkit.offline.judgement import Judgement, judge
-from cmdpkit.offline.learner import Learner
-from cmdpkit.offline.options import MAX_PSI, LearningOptions
-from cmdpkit.offline.report import report_fallback, report_judgement
-from cmdpkit.offline.rounds import Rounds, Verifier
-from cmdpkit.offline.search import Candidate
-from cmdpkit.offline.selection import last_certified, path
-from cmdpkit.offline.split import split_log
-from cmdpkit.offline.tally import Tally
+from cmdpkit.common.arrays import Floats
+from cmdpkit.offline.bounds.assumptions import checked
+from cmdpkit.offline.bounds.evidence import Evidence
+from cmdpkit.offline.bounds.judgement import Judgement, judge
+from cmdpkit.offline.counts.outcomes import OutcomeIndex
+from cmdpkit.offline.report.result import report_fallback, report_judgement
+from cmdpkit.offline.study.curves import CurveWriter
+from cmdpkit.offline.study.options import MAX_PSI, LearningOptions
+from cmdpkit.offline.study.split import split_log
+from cmdpkit.offline.training.fallback import fall_back
+from cmdpkit.offline.training.rounds import Rounds, Verifier
+from cmdpkit.offline.training.search import Candidate
+from cmdpkit.offline.training.selection import last_certified, path
+from cmdpkit.offline.training.trainer import Trainer
 from cmdpkit.results.result import Result
-from cmdpkit.solver import Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,41 +46,41 @@ def learn(
     *,
     fixed_psi: float | None = None,
 ) -> Learned:
-    tally, curves = Tally.by_pair(instance), Curves(instance.spec, progress)
+    outcomes, curves = OutcomeIndex.by_pair(instance), CurveWriter(instance.spec, progress)
     curves.tick()
-    split = split_log(tally.log)
+    split = split_log(outcomes.log)
     curves.tick()
-    learner = Learner(tally, split.training, options, rng, curves)
-    held_out = Evidence(instance.spec, options, tally.count(split.held_out), tally.whole, curves.tick)
+    trainer = Trainer(outcomes, split.training, options, rng, curves)
+    held_out = Evidence(instance.spec, options, outcomes.count(split.held_out), outcomes.whole, curves.tick)
 
     certifiable = bool(instance.spec.budgets) and held_out.boundable(held_out.sides).all()
-    aim = Learner.for_certificate if certifiable else Learner.for_caution
-    search = aim(learner, split.rounds)
-    best, verified = rounds(search, Verifier(learner, split, search))
-    held_out = checked(held_out, tally, split.held_out, best.outlook.policy)
+    aim = Trainer.for_certificate if certifiable else Trainer.for_caution
+    search = aim(trainer, split.rounds)
+    best, verified = rounds(search, Verifier(trainer, split, search))
+    held_out = checked(held_out, outcomes, split.held_out, best.fit.policy)
     if held_out.allowance is not None and certifiable:
-        learner = replace(learner, allowance=held_out.allowance)
-        best = aim(learner, learner.part).settle(best.psi, best.outlook)
+        trainer = replace(trainer, allowance=held_out.allowance)
+        best = aim(trainer, trainer.part).settle(best.psi, best.fit)
     if held_out.refutation or not certifiable:
-        policy, result = _uncertified(learner, best, held_out, None)
+        policy, result = _uncertified(trainer, best, held_out, None)
     else:
-        tested = last_certified(path(aim(learner, learner.part), best, fixed_psi or MAX_PSI), held_out)
+        tested = last_certified(path(aim(trainer, trainer.part), best, fixed_psi or MAX_PSI), held_out)
         if tested.verdict == "certified":
-            policy, result = tested.estimate.policy, report_judgement(tally, tested, "learned")
+            policy, result = tested.estimate.policy, report_judgement(outcomes, tested, "learned")
         else:
-            best = learner.for_caution(learner.part).best(fixed_psi)
-            policy, result = _uncertified(learner, best, held_out, tested)
+            best = trainer.for_caution(trainer.part).best(fixed_psi)
+            policy, result = _uncertified(trainer, best, held_out, tested)
     curves.finish(result, best.psi)
     certificate = result.certificate.model_copy(update={"verify": verified})
     return Learned(result.model_copy(update={"certificate": certificate}), policy, best.psi)
 
 
 def _uncertified(
-    learner: Learner, cautious: Candidate, held_out: Evidence, failed: Judgement | None
+    trainer: Trainer, cautious: Candidate, held_out: Evidence, failed: Judgement | None
 ) -> tuple[Floats, Result]:
     """The training rows' `cautious` policy gets no second try at a certificate, but can be convicted."""
-    trial = judge(held_out, cautious.outlook.policy)
-    if trial.verdict == "violated":
-        return cautious.outlook.policy, report_judgement(learner.tally, trial, "learned")
-    fallback = fall_back(learner, cautious, trial.estimate)
-    return fallback.policy, report_fallback(learner.tally, failed or trial, fallback)
+    pilot = judge(held_out, cautious.fit.policy)
+    if pilot.verdict == "violated":
+        return cautious.fit.policy, report_judgement(trainer.outcomes, pilot, "learned")
+    fallback = fall_back(trainer, cautious, pilot.estimate)
+    return fallback.policy, report_fallback(trainer.outcomes, failed or pilot, fallback)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cmdpkit.common.labels import positions
+from cmdpkit.data.space import NO_PAIR
 from cmdpkit.errors import InputError
-from cmdpkit.labels import positions
-from cmdpkit.online.experience import ENDED, Episodes, Setting
-from cmdpkit.online.resources import Episode
-from cmdpkit.space import NO_PAIR
+from cmdpkit.online.learners.experience import ENDED, EpisodeBatch, Setting
+from cmdpkit.online.live_records import Episode
 
 
-def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bool = False) -> Episodes:
+def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bool = False) -> EpisodeBatch:
     """Evidence must be whole episodes. No reading bars it, since that would select episodes by outcome."""
     spec, space = setting.spec, setting.space
     for index, episode in enumerate(given):
@@ -55,7 +55,7 @@ def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bo
                 owner[row], f"has {reading}, outside its declared range of {least:g} to {greatest:g}"
             )
     utility = np.column_stack([values[name] for name in setting.signals]) * setting.signs
-    return Episodes(first, visited[opening], pair, next_state, utility)
+    return EpisodeBatch(first, visited[opening], pair, next_state, utility)
 
 
 def _error(index: int | np.integer, fault: str) -> InputError:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cmdpkit.arrays import Floats
-from cmdpkit.planning.policy_values import PolicyValues
-from cmdpkit.planning.sums import BUDGET_TOLERANCE
+from cmdpkit.common.arrays import Floats
+from cmdpkit.data.spec import Budget, Spec
+from cmdpkit.markov.policy_values import PolicyValues
+from cmdpkit.markov.sums import BUDGET_TOLERANCE
 from cmdpkit.results.online import OnlineReport
-from cmdpkit.spec import Budget, Spec
 
 EPSILON_SHARE = 0.05
 

@@ -8,18 +8,18 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
-from cmdpkit.instance import Instance
+from cmdpkit.certificates.model import certificate_of, objective_of
+from cmdpkit.common.arrays import Floats
+from cmdpkit.markov.policy_values import policy_values
+from cmdpkit.markov.usage import model_of
 from cmdpkit.online.curves import Scorecard
-from cmdpkit.online.experience import Episodes, Experience, Iterate, Setting
+from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting
+from cmdpkit.online.learners.simulator import Simulator, draw_chances
 from cmdpkit.online.options import OnlineOptions
-from cmdpkit.online.simulator import Simulator, draw_chances
 from cmdpkit.planning import plan
-from cmdpkit.planning.evaluation import certificate_of, objective_of
-from cmdpkit.planning.policy_values import policy_values
-from cmdpkit.planning.usage import model_of
 from cmdpkit.results.result import Result
-from cmdpkit.solver import Answer, Point, Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Answer, Point, Progress
 
 DEFAULT_EVALUATIONS = 200
 MOST_POINTS = 1000
@@ -43,7 +43,7 @@ class Learner(Protocol):
     def longest_run(self) -> int:
         """The most episodes that the next call of `play` may be given."""
 
-    def play(self, world: Simulator, chances: Floats) -> Episodes:
+    def play(self, world: Simulator, chances: Floats) -> EpisodeBatch:
         """Play one episode for each row of `chances`, and learn from them."""
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cmdpkit.arrays import FLOAT_NOISE
+from cmdpkit.common.arrays import FLOAT_NOISE
+from cmdpkit.data.problem import Problem
 from cmdpkit.errors import InputError
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.curves import policy_point
-from cmdpkit.online.experience import Experience, Iterate, Setting, check_size
-from cmdpkit.online.resources import Episode, LearnerOptions
-from cmdpkit.online.safe_learner import SafeLearner, next_update
-from cmdpkit.policy import Policy
-from cmdpkit.problem import Problem
-from cmdpkit.solver import Point
+from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.safe_learner import SafeLearner, next_update
+from cmdpkit.online.live_records import Episode, LearnerOptions
+from cmdpkit.policies.table import Policy
+from cmdpkit.tasks.interface import Point
 
 # These two bound the work of one request.
 MAX_LIVE_CELLS = 2_000_000

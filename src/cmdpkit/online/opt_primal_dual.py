@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
-from cmdpkit.instance import Instance
-from cmdpkit.online.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.common.arrays import Floats
 from cmdpkit.online.job import run_job, setting_of, with_defaults
-from cmdpkit.online.kernels import Rule
+from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.kernels import Rule
+from cmdpkit.online.learners.paper_learner import PaperLearner, naive_log
 from cmdpkit.online.options import Confidence, OnlineOptions, Scale
-from cmdpkit.online.paper_learner import PaperLearner, naive_log
-from cmdpkit.solver import Algorithm, Answer, Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 # The policy's rate falls with b_gap, so the tiny default of UOpt-RPGPD would stop it from learning.
 B_GAP_SHARE = 0.25

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from cmdpkit import limits
-from cmdpkit.record import Omitted, Record
+from cmdpkit.common.record import Omitted, Record
 
 MAX_EPISODES = 100_000_000
 

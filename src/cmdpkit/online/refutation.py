@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import gammaln
 
-from cmdpkit.arrays import Floats
-from cmdpkit.online.confidence_sequence import STAKES
-from cmdpkit.online.experience import Episodes, Setting
-from cmdpkit.planning.evaluation import round_policy
+from cmdpkit.certificates.betting import STAKES
+from cmdpkit.certificates.model import round_policy
+from cmdpkit.common.arrays import Floats
+from cmdpkit.online.learners.experience import EpisodeBatch, Setting
 
 # The chance that a test withholds a certificate whose assumption holds.
 FALSE_ALARM = 1e-3
@@ -28,7 +28,7 @@ def refutes(log_wealth: Floats, false_alarm: float = FALSE_ALARM) -> bool:
     return bool(len(log_wealth) and log_wealth.max() > math.log(len(log_wealth) / false_alarm))
 
 
-def against_policy(setting: Setting, policy: Floats, batch: Episodes) -> Floats:
+def against_policy(setting: Setting, policy: Floats, batch: EpisodeBatch) -> Floats:
     """Likelihood ratios of policies with more randomness than this one, and of some with none."""
     step = np.arange(len(batch.pair)) - np.repeat(batch.first[:-1], np.diff(batch.first))
     used, rank = policy > IN_USE, np.arange(1.0, policy.shape[1] + 1)

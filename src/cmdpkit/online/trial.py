@@ -10,19 +10,19 @@ from typing import Literal, Self
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
+from cmdpkit.certificates.betting import upper_bound
+from cmdpkit.common.arrays import Floats
+from cmdpkit.common.labels import preview
+from cmdpkit.common.record import Omitted, Record
+from cmdpkit.data.spec import Budget, Spec
 from cmdpkit.errors import InputError
-from cmdpkit.labels import preview
 from cmdpkit.online import refutation
 from cmdpkit.online.batches import read_episodes
-from cmdpkit.online.confidence_sequence import upper_bound
-from cmdpkit.online.experience import Setting
-from cmdpkit.online.resources import Episode
-from cmdpkit.policy import Policy
-from cmdpkit.record import Omitted, Record
+from cmdpkit.online.learners.experience import Setting
+from cmdpkit.online.live_records import Episode
+from cmdpkit.policies.table import Policy
 from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective
-from cmdpkit.spec import Budget, Spec
 
 ASSUMPTIONS = [
     "The episodes are independent runs of exactly this policy, in the environment where it will be used.",
@@ -40,7 +40,7 @@ REFUTED = {
 }
 
 
-class Tally(Record):
+class SignalTotals(Record):
     """One signal's totals over the episodes so far."""
 
     declared: tuple[float, float] | None
@@ -77,7 +77,7 @@ class Trial(Record):
     ordinal: int
     """From 1. A learner's n-th trial takes 1/(n(n + 1)) of the risk, so that retrying gains nothing."""
     episodes: int = 0
-    tallies: dict[str, Tally]
+    tallies: dict[str, SignalTotals]
     starts: dict[str, int] = {}
     """How many episodes began in each state, if the problem declares `initial`."""
     against_policy: list[float] = []
@@ -104,7 +104,7 @@ class Trial(Record):
                     f"the range of {signal!r} runs from {least:g} down to {greatest:g}", field=field
                 )
             declared[signal] = (least, greatest)
-        tallies = {signal: Tally(declared=declared.get(signal)) for signal in spec.signals}
+        tallies = {signal: SignalTotals(declared=declared.get(signal)) for signal in spec.signals}
         return cls(confidence=confidence, ordinal=ordinal, tallies=tallies)
 
     def adding(self, setting: Setting, policy: Policy, episodes: Sequence[Episode]) -> Self:

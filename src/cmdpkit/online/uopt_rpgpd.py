@@ -12,17 +12,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from cmdpkit.arrays import Floats
+from cmdpkit.common.arrays import Floats
+from cmdpkit.common.record import Omitted
 from cmdpkit.errors import InputError
-from cmdpkit.instance import Instance
-from cmdpkit.online.experience import Experience, Iterate, Setting, check_size
 from cmdpkit.online.job import Learner, run_job, setting_of, with_defaults
-from cmdpkit.online.kernels import Rule
+from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.kernels import Rule
+from cmdpkit.online.learners.paper_learner import PaperLearner, naive_log, uniform_pac_log
+from cmdpkit.online.learners.safe_learner import SafeLearner
 from cmdpkit.online.options import Confidence, OnlineOptions, Scale
-from cmdpkit.online.paper_learner import PaperLearner, naive_log, uniform_pac_log
-from cmdpkit.online.safe_learner import SafeLearner
-from cmdpkit.record import Omitted
-from cmdpkit.solver import Algorithm, Answer, Progress
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 Exponent = Annotated[float, Field(gt=0, le=1)]
 

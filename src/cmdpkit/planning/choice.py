@@ -11,16 +11,16 @@ from itertools import chain
 
 import numpy as np
 
-from cmdpkit.arrays import Flags, Floats
-from cmdpkit.instance import Instance
-from cmdpkit.planning.average import AveragePricer
+from cmdpkit.certificates.model import certificate_of
+from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.markov.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.commitment import committed_flows
-from cmdpkit.planning.evaluation import certificate_of
-from cmdpkit.planning.goal import Goal, Optimum
-from cmdpkit.planning.policy_values import PolicyValues, policy_values
-from cmdpkit.planning.pricer import Column, Pricer
-from cmdpkit.planning.search import LEEWAY, Search
+from cmdpkit.planning.criteria.average import AveragePricer
+from cmdpkit.planning.criteria.pricer import Column, Pricer
+from cmdpkit.planning.mixture.goal import Goal, Optimum
+from cmdpkit.planning.mixture.search import LEEWAY, MixtureSearch
 from cmdpkit.results.certificate import Certificate
+from cmdpkit.tasks.instance import Instance
 
 # Ties are broken only for a saving of at least this, in the budgets' scales.
 WORTHWHILE = 1e-9
@@ -33,7 +33,7 @@ FREE_SHARE, COSTLY_SHARES = 1e-2, (1e-6, 1e-3)
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ScoredPolicy:
     policy: Floats
     values: PolicyValues
     certificate: Certificate
@@ -50,19 +50,19 @@ class Candidate:
         return self.keeps_budgets, self.worth
 
 
-def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optimum) -> Candidate:
+def choose_policy(instance: Instance, search: MixtureSearch, goal: Goal, optimum: Optimum) -> ScoredPolicy:
     """The first candidate that reaches the optimum or, failing that, the best that keeps the budgets."""
     spec = instance.spec
     least = float(goal.objective @ optimum.values) - LEEWAY * search.tolerance * goal.scale_of(optimum.values)
 
-    def judge(flows: Floats) -> Candidate:
+    def judge(flows: Floats) -> ScoredPolicy:
         policy = search.pricer.policy(flows)
         values = policy_values(instance, policy, search.tick)
         certificate = certificate_of(spec, values)
         worth = spec.objective_sign * values.value[spec.objective]
         worth = worth if np.isfinite(worth) else -np.inf
         reaches_optimum = certificate.verdict == "certified" and worth >= least
-        return Candidate(policy, values, certificate, worth, reaches_optimum)
+        return ScoredPolicy(policy, values, certificate, worth, reaches_optimum)
 
     flows = optimum.flows()
     others: Iterator[Floats]
@@ -81,7 +81,7 @@ def choose_policy(instance: Instance, search: Search, goal: Goal, optimum: Optim
     return best
 
 
-def _safest_of_ties(search: Search, goal: Goal, optimum: Optimum, flows: Floats) -> Floats:
+def _safest_of_ties(search: MixtureSearch, goal: Goal, optimum: Optimum, flows: Floats) -> Floats:
     """The optimal flows that spend least. All spend the whole of a budget that has a price."""
     assert optimum.prices is not None
     priced = optimum.prices * goal.scales > search.tolerance * goal.scale_of(optimum.values)
@@ -99,7 +99,7 @@ def _safest_of_ties(search: Search, goal: Goal, optimum: Optimum, flows: Floats)
 
 
 def _alternatives(
-    search: Search, goal: Goal, optimum: Optimum, tied: Flags, first: Candidate
+    search: MixtureSearch, goal: Goal, optimum: Optimum, tied: Flags, first: ScoredPolicy
 ) -> Iterator[Floats]:
     pricer = search.pricer
     yield optimum.flows()
@@ -132,7 +132,7 @@ def _alternatives(
         yield from committed_flows(pricer, goal, optimum, search.tick)
 
 
-def _fallbacks(search: Search, goal: Goal, optimum: Optimum) -> Iterator[Floats]:
+def _fallbacks(search: MixtureSearch, goal: Goal, optimum: Optimum) -> Iterator[Floats]:
     """Policies with no randomness, which may be safe where no mixture is."""
     thriftiest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance).column
     safe = [

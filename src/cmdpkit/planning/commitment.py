@@ -10,11 +10,11 @@ from itertools import count
 
 import numpy as np
 
-from cmdpkit.arrays import Flags, Floats
-from cmdpkit.planning.average import AveragePricer
-from cmdpkit.planning.chain import Tick
-from cmdpkit.planning.goal import Goal, Optimum
-from cmdpkit.planning.program import Program, Vertex
+from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.markov.chain import Tick
+from cmdpkit.planning.criteria.average import AveragePricer
+from cmdpkit.planning.mixture.goal import Goal, Optimum
+from cmdpkit.planning.mixture.program import Program, Vertex
 
 # The search solves no more LPs than this, and fewer when they are large.
 MOST_PROGRAMS, MOST_EQUATIONS_IN_ALL = 200, 20_000

@@ -9,18 +9,18 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from cmdpkit.data.spec import Budget, Constraint, Number, Spec
 from cmdpkit.errors import InputError
-from cmdpkit.instance import Instance
 from cmdpkit.limits import MAX_MAGNITUDE
 from cmdpkit.planning.choice import choose_policy
+from cmdpkit.planning.criteria.zero_budgets import bans_of
+from cmdpkit.planning.optimisation import Plan, PlanOptions, PlanProgress, find_optimum, with_constraints
 from cmdpkit.planning.plan import OUT_OF_REACH, check_constraints, check_signal, plan_and_keep
-from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, with_constraints
 from cmdpkit.planning.tracing import NoFrontierError, Tangent, Tracer
-from cmdpkit.planning.zero_budgets import bans_of
 from cmdpkit.results.planning import Corner, Frontier
 from cmdpkit.results.result import Result
-from cmdpkit.solver import Algorithm, Answer, Progress
-from cmdpkit.spec import Budget, Constraint, Number, Spec
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 # The share of the job that the plan at the problem's own budget stands for.
 PLAN_SHARE = 0.1
@@ -56,7 +56,7 @@ def frontier(
     signal, side = _varied(instance.spec, options)
     options, reporter = (
         options.model_copy(update={"signal": signal, "side": side}),
-        Reporter(progress, span=PLAN_SHARE),
+        PlanProgress(progress, span=PLAN_SHARE),
     )
     answer, found = plan_and_keep(instance, options, reporter)
     if found is None:
@@ -77,7 +77,7 @@ def frontier(
 
 
 def _trace(
-    instance: Instance, found: Plan, options: FrontierOptions, reporter: Reporter, own: Result
+    instance: Instance, found: Plan, options: FrontierOptions, reporter: PlanProgress, own: Result
 ) -> tuple[Frontier, list[str]]:
     spec = instance.spec
     signal, side = _varied(spec, options)

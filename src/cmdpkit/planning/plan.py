@@ -4,21 +4,30 @@ from dataclasses import replace
 
 import numpy as np
 
+from cmdpkit.certificates.model import certificate_of, objective_of
+from cmdpkit.common.arrays import finite
+from cmdpkit.common.labels import preview
+from cmdpkit.data.criteria import Average
+from cmdpkit.data.spec import Constraint
 from cmdpkit.errors import InputError
-from cmdpkit.instance import Instance
-from cmdpkit.labels import preview
-from cmdpkit.planning.choice import Candidate, choose_policy
-from cmdpkit.planning.endings import NEVER_ENDS, infeasible, unbounded
-from cmdpkit.planning.evaluation import certificate_of, finite, objective_of
-from cmdpkit.planning.planner import Plan, PlanOptions, Reporter, find_optimum, look_closer, with_constraints
-from cmdpkit.planning.policy_values import policy_values
-from cmdpkit.planning.search import LEEWAY
-from cmdpkit.planning.sums import BUDGET_TOLERANCE
-from cmdpkit.planning.total import has_traps
+from cmdpkit.markov.policy_values import policy_values
+from cmdpkit.markov.sums import BUDGET_TOLERANCE
+from cmdpkit.planning.choice import ScoredPolicy, choose_policy
+from cmdpkit.planning.criteria.total import has_traps
+from cmdpkit.planning.mixture.search import LEEWAY
+from cmdpkit.planning.no_policy import NEVER_ENDS, infeasible, unbounded
+from cmdpkit.planning.optimisation import (
+    Plan,
+    PlanOptions,
+    PlanProgress,
+    find_optimum,
+    look_closer,
+    with_constraints,
+)
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Result
-from cmdpkit.solver import Algorithm, Answer, Progress, ignore_progress
-from cmdpkit.spec import Average, Constraint
+from cmdpkit.tasks.instance import Instance
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress, ignore_progress
 
 # Each closer look at a budget can show a risk that is smaller still.
 MOST_LOOKS = 4
@@ -28,16 +37,18 @@ OUT_OF_REACH = "which may take one that counts its steps or remembers a first to
 
 
 def plan(instance: Instance, options: PlanOptions, rng: np.random.Generator, progress: Progress) -> Answer:
-    return plan_and_keep(with_constraints(instance, options.constraints), options, Reporter(progress))[0]
+    return plan_and_keep(with_constraints(instance, options.constraints), options, PlanProgress(progress))[0]
 
 
 def optimal_value(instance: Instance) -> float | None:
     """The best objective within the budgets, in the user's units. None if there is no such number."""
-    found = find_optimum(instance, PlanOptions(), Reporter(ignore_progress))
+    found = find_optimum(instance, PlanOptions(), PlanProgress(ignore_progress))
     return float(found.optimum.values[0]) if found and found.optimum.status == "optimal" else None
 
 
-def plan_and_keep(instance: Instance, options: PlanOptions, reporter: Reporter) -> tuple[Answer, Plan | None]:
+def plan_and_keep(
+    instance: Instance, options: PlanOptions, reporter: PlanProgress
+) -> tuple[Answer, Plan | None]:
     """The answer, and the search behind it, for further questions about the same model."""
     spec = instance.spec
     found = find_optimum(instance, options, reporter)
@@ -82,7 +93,7 @@ def check_signal(instance: Instance, signal: str, *, field: str) -> None:
         )
 
 
-def _result(instance: Instance, found: Plan, chosen: Candidate) -> Result:
+def _result(instance: Instance, found: Plan, chosen: ScoredPolicy) -> Result:
     spec, search, optimum = instance.spec, found.search, found.optimum
     bound, scale = optimum.bound, found.goal.scale_of(optimum.values)
     if chosen.keeps_budgets and chosen.worth > bound:  # rounding can leave the two in the wrong order
@@ -118,7 +129,7 @@ def _result(instance: Instance, found: Plan, chosen: Candidate) -> Result:
     )
 
 
-def _is_out_of_reach(instance: Instance, found: Plan, chosen: Candidate) -> bool:
+def _is_out_of_reach(instance: Instance, found: Plan, chosen: ScoredPolicy) -> bool:
     """Whether the search finished, on a mixture whose flows may fall into parts that do not meet."""
     can_fall_apart = instance.spec.criterion.type == "average" or any(
         each.is_loop for each in found.optimum.columns
@@ -127,7 +138,7 @@ def _is_out_of_reach(instance: Instance, found: Plan, chosen: Candidate) -> bool
     return can_fall_apart and found.optimum.status == "optimal" and not chosen.reaches_optimum
 
 
-def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: float) -> str:
+def _why_not_optimal(instance: Instance, found: Plan, chosen: ScoredPolicy, gap: float) -> str:
     search = found.search
     if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
         cause = f"The search stopped at its limit of {search.most_rounds:,} iterations."
@@ -142,12 +153,12 @@ def _why_not_optimal(instance: Instance, found: Plan, chosen: Candidate, gap: fl
     return f"{cause} This policy is within {gap:.3g} of the best."
 
 
-def _gains_for_ever_in_a_trap(instance: Instance, reporter: Reporter) -> bool:
+def _gains_for_ever_in_a_trap(instance: Instance, reporter: PlanProgress) -> bool:
     """Try the policy that gains most for each step while it spends nothing in the long run."""
     spec = instance.spec
     rates = [Constraint(**replace(budget, limit=0).as_fields()) for budget in spec.budgets]
     per_step = spec.model_copy(update={"criterion": Average(type="average"), "constraints": rates})
-    quiet = Reporter(lambda fraction, point=None: reporter.tick())
+    quiet = PlanProgress(lambda fraction, point=None: reporter.tick())
     policy = plan_and_keep(replace(instance, spec=per_step), PlanOptions(), quiet)[0].policy
     if policy is None:
         return False

@@ -13,10 +13,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from cmdpkit.arrays import Floats
-from cmdpkit.planning.goal import LEAST_SCALE, Goal, Optimum
-from cmdpkit.planning.pricer import Column
-from cmdpkit.planning.search import Search
+from cmdpkit.common.arrays import Floats
+from cmdpkit.planning.criteria.pricer import Column
+from cmdpkit.planning.mixture.goal import LEAST_SCALE, Goal, Optimum
+from cmdpkit.planning.mixture.search import MixtureSearch
 
 # A frontier's end can be so steep that rounding stops the search. It is then put this share further in.
 STEPS_INSIDE = (0, 1e-8, 1e-6, 1e-4)
@@ -41,7 +41,7 @@ class NoFrontierError(Exception):
 class Tracer:
     """The limit on row·values varies, and `others` holds the objective and the budgets that stay."""
 
-    def __init__(self, search: Search, others: Goal, row: Floats) -> None:
+    def __init__(self, search: MixtureSearch, others: Goal, row: Floats) -> None:
         self._search, self._others, self._row = search, others, row
         self._seeds: list[Optimum] = []
         self.notes: list[str] = []

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal
 
-from cmdpkit.record import Omitted, Record
+from cmdpkit.common.record import Omitted, Record
 from cmdpkit.results.offline import VerifyRound
 
 Verdict = Literal["certified", "violated", "not_certified"]

@@ -1,6 +1,6 @@
 """The parts of a result that only online learning gives."""
 
-from cmdpkit.record import Record
+from cmdpkit.common.record import Record
 
 
 class OnlineReport(Record):

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from cmdpkit.record import Omitted, Record
-from cmdpkit.spec import Constraint
+from cmdpkit.common.record import Omitted, Record
+from cmdpkit.data.spec import Constraint
 
 
 class PlanReport(Record):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal, Self, TypeVar
 
-from cmdpkit.record import Omitted, Record
+from cmdpkit.common.record import Omitted, Record
 from cmdpkit.results.certificate import Certificate, ConstraintReport
 from cmdpkit.results.offline import Advice, Behaviour
 from cmdpkit.results.online import OnlineReport

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from cmdpkit.data.spec import Constraint
 from cmdpkit.results.certificate import Certificate, ConstraintReport
 from cmdpkit.results.offline import Advice, Behaviour
 from cmdpkit.results.planning import Frontier
-from cmdpkit.spec import Constraint
 
 if TYPE_CHECKING:
     from cmdpkit.results.result import Objective, Result

@@ -5,11 +5,11 @@ import re
 import numpy as np
 
 from cmdpkit import limits
-from cmdpkit.policy import Policy
-from cmdpkit.tables.label_column import used_labels
-from cmdpkit.tables.reader import read_table
+from cmdpkit.policies.table import Policy
+from cmdpkit.tables.cells.label_column import used_labels
+from cmdpkit.tables.cells.reader import read_table
+from cmdpkit.tables.formats.sources import Source
 from cmdpkit.tables.roles import POLICY
-from cmdpkit.tables.sources import Source
 
 
 def read_policy(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> Policy:

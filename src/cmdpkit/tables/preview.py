@@ -3,12 +3,12 @@
 import numpy as np
 
 from cmdpkit import limits
-from cmdpkit.record import Record
-from cmdpkit.tables.number_column import NumberColumn
-from cmdpkit.tables.reader import filled_batches, find_signals, header_notes
+from cmdpkit.common.record import Record
+from cmdpkit.tables.cells.number_column import NumberColumn
+from cmdpkit.tables.cells.reader import filled_batches, find_signals, header_notes
+from cmdpkit.tables.formats.sources import Source, open_table
 from cmdpkit.tables.roles import LOG, MODEL, candidates, done_as_terminated, is_done
-from cmdpkit.tables.sources import Source, open_table
-from cmdpkit.tables.table import Batch, distinct_cells, text_cells
+from cmdpkit.tables.table import RowBlock, distinct_cells, text_cells
 
 SHOWN_ROWS = 10
 SHOWN_CHARACTERS = 200
@@ -33,7 +33,7 @@ def preview_table(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) ->
     """Reads only the start, and does not ask that the required columns be there."""
     with open_table(source, {}, max_bytes) as table:
         names = list(table.names)
-        no_rows = Batch([text_cells([]) for _ in names], np.empty(0, np.int32))
+        no_rows = RowBlock([text_cells([]) for _ in names], np.empty(0, np.int32))
         batch = next(filled_batches(table), no_rows)
     found = {role: candidates(names, role) for role in (*LOG.roles, "probability")}
     layout = MODEL if found["probability"] and not found["episode"] and not found["truncated"] else LOG

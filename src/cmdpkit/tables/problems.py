@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from cmdpkit import limits
+from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import ModelTable
 from cmdpkit.errors import InputError
-from cmdpkit.problem import Problem
-from cmdpkit.spec import Spec
+from cmdpkit.tables.cells.reader import read_table
+from cmdpkit.tables.formats.sources import Source, readable
 from cmdpkit.tables.json_text import parse_json
-from cmdpkit.tables.reader import read_table
 from cmdpkit.tables.roles import MODEL, ColumnMapping, checked_mapping
-from cmdpkit.tables.sources import Source, readable
-from cmdpkit.transitions import ModelTable
 
 
 def read_problem(

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from cmdpkit.common.labels import preview
+from cmdpkit.data.transitions import column_key
 from cmdpkit.errors import InputError
-from cmdpkit.labels import preview
-from cmdpkit.transitions import column_key
 
 ColumnMapping = Mapping[str, str | None]
 """Our name to the file's. None says that no column plays that part. Any other key names a signal."""

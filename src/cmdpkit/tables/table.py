@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from cmdpkit.arrays import Codes, Flags
+from cmdpkit.common.arrays import Codes, Flags
+from cmdpkit.common.labels import to_label
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.labels import to_label
 from cmdpkit.tables.formats.formulas import UNCALCULATED
 
 BATCH_CELLS = 500_000
@@ -26,7 +26,7 @@ _NEVER_CALCULATED = (
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBlock:
     columns: Sequence[pa.Array]
     """Numbers, or text in a dictionary array. A missing cell is null, NaN or empty."""
     rows: Codes
@@ -36,7 +36,7 @@ class Batch:
 @dataclass(frozen=True)
 class Table:
     names: Sequence[str]
-    batches: Iterator[Batch]
+    batches: Iterator[RowBlock]
     delimiter: str | None = None
     """Set when the cells were written out as text, so that their spelling may follow a locale."""
     notes: list[str] = field(default_factory=list)

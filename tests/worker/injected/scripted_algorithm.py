@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from cmdpkit.algorithms import load_algorithm
-from cmdpkit.record import Record
-from cmdpkit.solver import Algorithm, Answer, ignore_progress
+from cmdpkit.common.record import Record
+from cmdpkit.tasks.interface import Algorithm, Answer, ignore_progress
 
 POINTS = 10
 

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cmdpkit import limits
+from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError
-from cmdpkit.labels import preview
 from cmdpkit.tables.table import check_unpacked
 
 MINARI_FILE = "main_data.hdf5"

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from cmdpkit import limits
-from cmdpkit.arrays import Flags
+from cmdpkit.common.arrays import Flags
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.formats.header import NOT_UTF8, Header, filled, find_header
 from cmdpkit.tables.roles import ColumnMapping
 from cmdpkit.tables.table import (
-    Batch,
+    RowBlock,
     Table,
     any_holds,
     distinct_cells,
@@ -96,7 +96,7 @@ class _RaggedRows:
         return "error" if self.error else "skip"
 
 
-def _batches(path: Path, header: Header, width: int) -> Iterator[Batch]:
+def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
     if not header.below and path.stat().st_size < BLOCK_BYTES and _ends_at_header(path, header):
         return
     keys = list(map(str, range(width)))
@@ -122,8 +122,8 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[Batch]:
             first += len(block)
             if len(skipped := np.array(ragged.skipped)):
                 rows += np.searchsorted(skipped - np.arange(len(skipped)), rows, "right")
-            _check_split(Batch(block.columns, rows), header)
-            yield Batch(block.columns[: len(header.names)], rows)
+            _check_split(RowBlock(block.columns, rows), header)
+            yield RowBlock(block.columns[: len(header.names)], rows)
     except (pa.ArrowInvalid, UnicodeDecodeError) as error:
         if "straddl" in str(error):
             raise LimitError(
@@ -136,7 +136,7 @@ def _ends_at_header(path: Path, header: Header) -> bool:
     return len(path.read_bytes().splitlines()) <= header.lines
 
 
-def _check_split(batch: Batch, header: Header) -> None:
+def _check_split(batch: RowBlock, header: Header) -> None:
     """Refuse the two ways in which rows can be split wrongly and still have the right number of cells."""
     # A downloaded policy must read back whatever its labels. One that lost rows fails to cover its states.
     is_policy = list(header.names) in (

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmdpkit.tables.table import Batch, Table, row_numbers, text_cells, to_arrow, to_numpy
+from cmdpkit.tables.table import RowBlock, Table, row_numbers, text_cells, to_arrow, to_numpy
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # A period of pandas is stored as a count of these since 1970.
@@ -25,7 +25,7 @@ def read_frame(frame: Any) -> Table:
     else:
         table = pa.table(frame)
         names, columns = table.column_names, list(map(as_cells, table.columns, table.schema))
-    return Table(names, iter([Batch(columns, row_numbers(1, len(frame)))]))
+    return Table(names, iter([RowBlock(columns, row_numbers(1, len(frame)))]))
 
 
 def _from_series(series: Any) -> pa.Array:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import Batch, Table, check_unpacked, row_numbers, text_cells, to_arrow
+from cmdpkit.tables.table import RowBlock, Table, check_unpacked, row_numbers, text_cells, to_arrow
 
 BATCH_EPISODES = 1_000
 # A longer vector of whole numbers is an image, not a label.
@@ -24,7 +24,7 @@ def read_minari(path: Path, max_bytes: int) -> Table:
     first = next(episodes)
     notes = ["Read as a Minari dataset, with its numeric infos as signals."]
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[RowBlock]:
         group, done = [first], 0
         for episode in episodes:
             if len(group) == BATCH_EPISODES:
@@ -36,7 +36,7 @@ def read_minari(path: Path, max_bytes: int) -> Table:
     return Table(list(first), batches(), notes=notes)
 
 
-def _batch(names: list[str], episodes: list[Columns], first_row: int) -> Batch:
+def _batch(names: list[str], episodes: list[Columns], first_row: int) -> RowBlock:
     columns = []
     for name in names:
         values = np.concatenate(
@@ -47,7 +47,7 @@ def _batch(names: list[str], episodes: list[Columns], first_row: int) -> Batch:
         else:
             is_plain = values.dtype.kind in "iu" or values.dtype == np.float32
             columns.append(to_arrow(values if is_plain else values.astype(np.float64)))
-    return Batch(columns, row_numbers(first_row, len(columns[0])))
+    return RowBlock(columns, row_numbers(first_row, len(columns[0])))
 
 
 def _episodes(path: Path, max_bytes: int) -> Iterator[Columns]:

@@ -13,7 +13,7 @@ from cmdpkit import limits
 from cmdpkit.errors import InputError
 from cmdpkit.tables.formats.frames import as_cells
 from cmdpkit.tables.roles import candidates, is_done
-from cmdpkit.tables.table import BATCH_CELLS, Batch, Table, check_unpacked, row_numbers
+from cmdpkit.tables.table import BATCH_CELLS, RowBlock, Table, check_unpacked, row_numbers
 
 BYTES_PER_NUMBER = 8
 # Arrow cannot read these as a dictionary.
@@ -58,7 +58,9 @@ def _refuse_nested_endings(flat: list[str], nested: list[str]) -> None:
             )
 
 
-def _batches(file: parquet.ParquetFile, names: list[str], batch_rows: int, max_bytes: int) -> Iterator[Batch]:
+def _batches(
+    file: parquet.ParquetFile, names: list[str], batch_rows: int, max_bytes: int
+) -> Iterator[RowBlock]:
     size, first = 0, 1
     with _refusing_damage():
         durations = _encoded_durations(file.metadata)
@@ -70,7 +72,7 @@ def _batches(file: parquet.ParquetFile, names: list[str], batch_rows: int, max_b
             for name in names:
                 column = block.column(name).cast(durations[name]) if name in durations else block.column(name)
                 columns.append(as_cells(column, block.schema.field(name)))
-            yield Batch(columns, row_numbers(first, len(block)))
+            yield RowBlock(columns, row_numbers(first, len(block)))
             first += len(block)
 
 

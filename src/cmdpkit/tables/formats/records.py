@@ -10,7 +10,7 @@ from cmdpkit import limits
 from cmdpkit.errors import InputError
 from cmdpkit.tables.json_text import parse_json
 from cmdpkit.tables.roles import count_roles, is_done
-from cmdpkit.tables.table import BATCH_CELLS, Batch, Table, shown, text_cells
+from cmdpkit.tables.table import BATCH_CELLS, RowBlock, Table, shown, text_cells
 
 MAX_LINE_BYTES = 2**24
 Rows = dict[int, Mapping[object, object]]
@@ -49,7 +49,7 @@ def _table(records: Iterable[tuple[int, object]]) -> Table:
     keys = _keys(first)
     notes: list[str] = []
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[RowBlock]:
         seen = set(keys)
         for rows in chain([first], groups):
             for key in _keys(rows):
@@ -59,7 +59,7 @@ def _table(records: Iterable[tuple[int, object]]) -> Table:
                     notes.append(_late_key_note(str(key), next(at for at in rows if key in rows[at])))
             limits.check_limit("cells in a run of sparse rows", len(rows) * len(keys), 100 * BATCH_CELLS)
             columns = [text_cells([row.get(key) for row in rows.values()]) for key in keys]
-            yield Batch(columns, np.fromiter(rows, np.int32))
+            yield RowBlock(columns, np.fromiter(rows, np.int32))
 
     return Table(list(map(str, keys)), batches(), notes=notes)
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.labels import preview
 from cmdpkit.tables.formats import workbook_export
 from cmdpkit.tables.formats.delimited import skipped_rows_notes, table_below
 from cmdpkit.tables.formats.header import find_header

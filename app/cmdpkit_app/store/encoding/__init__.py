@@ -1,0 +1,1 @@
+"""How values become rows and chunks, and come back."""

@@ -1,0 +1,1 @@
+"""Timings of planning on a model."""

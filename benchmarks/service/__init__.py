@@ -1,0 +1,1 @@
+"""Timings and stress runs of the service."""

@@ -1,0 +1,15 @@
+from .adapters.arrays import from_arrays as from_arrays
+from .adapters.gymnasium import from_gymnasium as from_gymnasium
+from .client import Client as Client
+from .data.problem import Problem as Problem
+from .data.transitions import Log as Log
+from .errors import InputError as InputError
+from .errors import ServiceError as ServiceError
+from .markov.sampling import sample_log as sample_log
+from .policies.table import Policy as Policy
+from .results.result import Result as Result
+from .solving import Solution as Solution
+from .solving import solve as solve
+from .tables.logs.reading import read_log as read_log
+from .tables.policies import read_policy as read_policy
+from .tables.problems import read_problem as read_problem

@@ -1,0 +1,221 @@
+"""Rows of transitions in the user's labels: a model's table and a log. Neither depends on a problem."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.labels import Labels, positions, preview
+from cmdpkit.data.spec import Spec
+from cmdpkit.errors import InputError
+
+NO_STATE = -1
+"""The next state of a row that names no successor: its episode ended, or its record was cut off."""
+
+
+@dataclass(frozen=True)
+class Defect:
+    """Why a column cannot serve as a signal. It matters only to a job that uses the column."""
+
+    message: str
+    row: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Transitions:
+    """Each array has one entry for each row."""
+
+    states: Labels
+    actions: Labels
+    state: Codes
+    action: Codes
+    next_state: Codes
+    terminated: Flags
+    signals: Mapping[str, Floats]
+    """Finite values only. A column with any other cell is in `defects` instead."""
+    defects: Mapping[str, Defect] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """Each thing that was inferred or repaired."""
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__}: {len(self):,} rows, {len(self.states):,} states, "
+            f"{len(self.actions):,} actions, signals {preview(list(self.signals))}>"
+        )
+
+    def describe(self, row: int) -> str:
+        return f"state {self.states[self.state[row]]!r}, action {self.actions[self.action[row]]!r}"
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The table by column, as the readers take it."""
+        roles = {self._name_for(role): cells for role, cells in self._roles().items()}
+        return {name: cells.tolist() for name, cells in (roles | dict(self.signals)).items()}
+
+    def mapping(self, roles: Sequence[str]) -> dict[str, str | None]:
+        """The `columns` under which a reader of these roles takes no signal of this table for a role."""
+        present = self._roles()
+        return {name: name for name in self.signals} | {
+            role: self._name_for(role) if role in present else None for role in roles
+        }
+
+    def _name_for(self, role: str) -> str:
+        return self._name_for(role + "_") if role in self.signals else role
+
+    def _roles(self) -> dict[str, NDArray[Any]]:
+        states = np.array([*self.states, None], object)  # NO_STATE indexes the None
+        return {
+            "state": states[self.state],
+            "action": np.array(self.actions, object)[self.action],
+            "next_state": states[self.next_state],
+            "terminated": self.terminated.astype(int),
+        }
+
+    def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
+        """The same rows as a problem sees them: in its labels, with its signals, and its terminal states."""
+        state_at = positions(self.states, states, "state", field=field)
+        next_state = np.append(state_at, np.int32(NO_STATE))[self.next_state]
+        return replace(
+            self,
+            states=states,
+            actions=actions,
+            state=state_at[self.state],
+            action=positions(self.actions, actions, "action", field=field)[self.action],
+            next_state=next_state,
+            terminated=self.terminated | np.append(terminal, False)[next_state],
+            signals=self._signals_for(spec, field),
+            defects={},
+        )
+
+    def _signals_for(self, spec: Spec, table: str) -> dict[str, Floats]:
+        places = {each.signal: f"constraints.{at}.signal" for at, each in enumerate(spec.constraints)}
+        places[spec.objective] = "maximize" if spec.maximize else "minimize"
+        signals = {}
+        for signal in spec.signals:
+            column = self._column_of(signal, table, places[signal])
+            if defect := self.defects.get(column):
+                raise InputError(defect.message, field=table, row=defect.row, column=column)
+            signals[signal] = self.signals[column]
+        for signal, (least, greatest) in (spec.ranges or {}).items():
+            if signal not in signals:
+                self._column_of(signal, table, f"ranges.{signal}")
+            elif (outside := (signals[signal] < least) | (signals[signal] > greatest)).any():
+                row = int(outside.argmax())
+                raise InputError(
+                    f"{table} has {signal} = {signals[signal][row]:g} at {self.describe(row)}, outside its "
+                    f"declared range of {least:g} to {greatest:g}",
+                    field=f"ranges.{signal}",
+                    column=signal,
+                )
+        return signals
+
+    def _column_of(self, signal: str, table: str, place: str) -> str:
+        if signal in self.signals or signal in self.defects:
+            return signal
+        alike = [name for name in (*self.signals, *self.defects) if column_key(name) == column_key(signal)]
+        if len(alike) == 1:
+            return alike[0]
+        raise InputError(
+            f"unknown signal {signal!r}: the signals in {table} are {preview(list(self.signals))}",
+            field=place,
+        )
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spaces and underscores."""
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ModelTable(Transitions):
+    """A model's rows as given. `Problem` checks that their probabilities sum to 1."""
+
+    probability: Floats
+    """Finite and not negative."""
+    step: Codes | None = None
+    """From 0, for a finite-horizon model that changes with time."""
+
+    def _roles(self) -> dict[str, NDArray[Any]]:
+        steps = {} if self.step is None else {"step": self.step}
+        return steps | super()._roles() | {"probability": self.probability}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Log(Transitions):
+    """Observed transitions. An episode whose last row is not `terminated` was cut off."""
+
+    episode_first: Offsets | None = None
+    """Episode e is rows episode_first[e] to episode_first[e + 1], in order, and is never empty.
+
+    None for rows with no known order. One long trajectory is a single episode.
+    """
+    propensity: Floats | None = None
+    """The chance, above 0 and at most 1, with which each row's action was chosen."""
+    flaw: str | None = None
+    """Why no verdict may rest on these rows."""
+
+    @property
+    def censored(self) -> Flags:
+        """The rows after which the episode went on, to a state that was not recorded."""
+        return ~self.terminated & (self.next_state == NO_STATE)
+
+    @property
+    def episodes(self) -> int:
+        return 0 if self.episode_first is None else len(self.episode_first) - 1
+
+    @property
+    def first_states(self) -> Codes:
+        return self.state[:0] if self.episode_first is None else self.state[self.episode_first[:-1]]
+
+    @property
+    def steps(self) -> Offsets:
+        """Each row's place in its episode, from 0. It is 0 throughout for rows with no known order."""
+        first = np.arange(len(self) + 1) if self.episode_first is None else self.episode_first
+        return np.arange(len(self)) - np.repeat(first[:-1], np.diff(first))
+
+    def without_last_rows(self, dropped: Flags) -> Self:
+        kept = ~dropped
+        first = np.append(np.flatnonzero(self.steps[kept] == 0), np.count_nonzero(kept))
+        return replace(
+            self,
+            state=self.state[kept],
+            action=self.action[kept],
+            next_state=self.next_state[kept],
+            terminated=self.terminated[kept],
+            signals={name: values[kept] for name, values in self.signals.items()},
+            episode_first=None if self.episode_first is None else first,
+            propensity=None if self.propensity is None else self.propensity[kept],
+        )
+
+    def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
+        log = super().aligned(spec, states, actions, terminal, field=field)
+        is_unmarked = (log.terminated & ~self.terminated).any()
+        if not is_unmarked or log.episode_first is None or not log.censored.any():
+            return log
+        # Only a next state shows an ending in this log, so a row that has none may have been an ending too.
+        is_step = ~terminal[log.state]
+        at_limit = is_step & (log.steps == log.steps[is_step].max(initial=0))
+        if (early := is_step & log.censored & ~at_limit).any():
+            raise InputError(
+                f"a record stops at {log.describe(int(early.argmax()))} with no next state, so it may or may "
+                "not have entered a terminal state. If such last steps are known not to end their episodes, "
+                "mark the steps that do in a terminated column. If their outcome is unknown, leave their "
+                "action and signals empty",
+                field=field,
+            )
+        # Where all records stop at one step, an ending on that step shows that its outcome was recorded.
+        return log if log.terminated[at_limit].any() else log.without_last_rows(at_limit & log.censored)
+
+    def _roles(self) -> dict[str, NDArray[Any]]:
+        roles = super()._roles()
+        if self.episode_first is not None:
+            roles = {"episode": np.cumsum(self.steps == 0) - 1, "step": self.steps} | roles
+        if self.censored.any():
+            roles["truncated"] = self.censored.astype(int)
+        return roles if self.propensity is None else roles | {"propensity": self.propensity}

@@ -1,0 +1,1 @@
+"""Markov chains and a known model: solving, valuing a policy and simulating. All solvers share these."""

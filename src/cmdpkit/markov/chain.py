@@ -1,0 +1,180 @@
+"""Values and occupancy of a Markov chain that ends or is discounted: the solutions of (I − γP)x = b.
+
+A small chain is factorised. A large one is solved iteratively, since the factors of a well-mixed chain fill
+in. One that mixes too slowly for that is nearly always narrow, and then sparse factors are cheap.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import isqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from cmdpkit.common.arrays import Codes, Floats
+
+if TYPE_CHECKING:
+    from cmdpkit.markov.krylov import SplitSystem
+
+Tick = Callable[[], None]
+"""Called often during long work. It may raise, to stop it."""
+
+# Up to this many states, dense factors are as quick as anything, and Numba need not be loaded.
+SMALL = 150
+# Sparse factors hold dense blocks about as wide as the chain's band.
+WIDEST_BAND = 4_000
+# Iterations to try before sparse factors, and to spend when those would not fit.
+FIRST_STEPS, LAST_STEPS = 100, 20_000
+# A second solve cuts what is left of the residual by this much.
+REFINEMENT = 1e-12
+# The relative rounding error allowed for in each probability and in each residual.
+ROUNDING = 4 * np.finfo(np.float64).eps
+# Below this, rounding is no longer relative.
+UNDERFLOW = 1e-290
+
+
+def no_tick() -> None:
+    """For a caller that does not watch."""
+
+
+class Chain:
+    """P is `successors`, or the given `rows` of it. From each state, γP must lose all its mass in time."""
+
+    def __init__(
+        self,
+        successors: csr_array,
+        discount: float = 1.0,
+        *,
+        rows: Codes | None = None,
+        refines: bool = False,
+        tick: Tick = no_tick,
+    ) -> None:
+        self._successors, self._discount, self._tick = successors, float(discount), tick
+        self._size = successors.shape[1]
+        self._rows = np.arange(self._size, dtype=np.int32) if rows is None else rows.astype(np.int32)
+        self._is_whole, self._iterative = rows is None, self._size > SMALL
+        self._is_factorised = False
+        self.refines = refines
+        """Whether to solve twice, so that entries far below the largest are accurate too."""
+
+    def values(self, reward: Floats, guess: Floats | None = None, reduction: float = 0.0) -> Floats:
+        """(S,) The expected sum of `reward` from each state.
+
+        Exact to rounding, unless it is enough to cut the residual of `guess` by `reduction`.
+        """
+        return self._solve(reward, guess, reduction, transposed=False)
+
+    def occupancy(self, initial: Floats, guess: Floats | None = None, reduction: float = 0.0) -> Floats:
+        """(S,) The expected, discounted number of visits to each state."""
+        return np.maximum(self._solve(initial, guess, reduction, transposed=True), 0)
+
+    def occupancy_error(self, initial: Floats, occupancy: Floats) -> Floats:
+        """(S,) A bound on the error of each entry, however `occupancy` was found. Infinite if there is none.
+
+        (I − γPᵀ)⁻¹ has no negative entry, so any e with (I − γPᵀ)e ≥ |residual| bounds the error.
+        """
+
+        def outflow(visits: Floats) -> Floats:
+            return visits - self._discount * (visits @ self._matrix)
+
+        residual = np.abs(initial - outflow(occupancy)) + ROUNDING * occupancy
+        if not residual.any():
+            return residual
+        # An iterative solve is accurate only beside the largest entries, so none may be far smaller.
+        floor = (REFINEMENT if self.refines else 1e-3) * residual.mean()
+        residual += UNDERFLOW if self._is_factorised else floor
+        error = self.occupancy(residual)
+        covered = ((outflow(error) - ROUNDING * error) / residual).min()
+        return error / covered if covered > 0 else np.full(self._size, np.inf)
+
+    def factorise(self) -> bool:
+        """Solve by factors from now on, which keeps even the rarest entries. False if they would not fit."""
+        self._is_factorised = self._size <= SMALL or _band(self._matrix) <= WIDEST_BAND
+        if self._is_factorised:
+            self._iterative = self.refines = False
+        return self._is_factorised
+
+    def longest_stay(self) -> float:
+        """A bound on the expected, discounted number of steps from any state. Infinite if there is none."""
+        steps = None
+        for reduction in (0.1 / self._size**0.5, 0.0):
+            steps = self.values(np.ones(self._size), steps, reduction)
+            with np.errstate(invalid="ignore"):
+                covered = (steps - self._discount * (self._matrix @ steps) - ROUNDING * steps).min()
+            if covered > 0.5 and steps.min() > 0:
+                return float(steps.max() / covered)
+        return np.inf
+
+    def _solve(self, right: Floats, guess: Floats | None, reduction: float, *, transposed: bool) -> Floats:
+        solution = self._solve_once(right, guess, reduction, transposed)
+        if not self.refines or reduction:
+            return solution
+        matrix = self._matrix.T if transposed else self._matrix
+        residual = right - solution + self._discount * (matrix @ solution)
+        # The rounding error of the large entries would drown what the small ones still lack.
+        residual[np.abs(residual) <= ROUNDING * (np.abs(right) + matrix @ np.abs(solution))] = 0
+        return solution + self._solve_once(residual, None, REFINEMENT, transposed)
+
+    def _solve_once(self, right: Floats, guess: Floats | None, reduction: float, transposed: bool) -> Floats:
+        if not right.any():
+            return np.zeros(self._size)
+        with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
+            solution = np.zeros(self._size) if guess is None else guess
+            for steps in (max(FIRST_STEPS, 2 * isqrt(self._size)), LAST_STEPS):
+                if not self._iterative:
+                    return self._factors(right, transposed)
+                solution, solved = self._split.solve(
+                    right, solution, transposed=transposed, reduction=reduction, steps=steps, tick=self._tick
+                )
+                if solved:
+                    break
+                self._iterative = _band(self._matrix) > WIDEST_BAND
+            return solution
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        return self._successors if self._is_whole else self._successors[self._rows]
+
+    @cached_property
+    def _split(self) -> "SplitSystem":
+        from cmdpkit.markov.krylov import SplitSystem
+
+        return SplitSystem(compact(self._successors), self._rows, self._discount)
+
+    @cached_property
+    def _factors(self) -> Callable[[Floats, bool], Floats]:
+        if self._size <= SMALL:
+            factors, pivots, _ = dgetrf(np.eye(self._size) - self._discount * self._matrix.toarray())
+            return lambda right, transposed: dgetrs(factors, pivots, right, trans=transposed)[0]
+        try:
+            # The diagonal dominates, so it needs no pivoting.
+            sparse = splu(
+                (eye_array(self._size) - self._discount * self._matrix).tocsc(), diag_pivot_thresh=0
+            )
+        except RuntimeError:
+            return lambda right, transposed: np.full(self._size, np.nan)
+        return lambda right, transposed: sparse.solve(right, "T" if transposed else "N")
+
+
+def compact(matrix: csr_array) -> csr_array:
+    """The same matrix with 32-bit indices, which the kernels expect."""
+    if matrix.indices.dtype == matrix.indptr.dtype == np.int32:
+        return matrix
+    indices, first = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return csr_array((matrix.data, indices, first), shape=matrix.shape)
+
+
+def _band(matrix: csr_array) -> int:
+    """How far apart linked states lie in a good order. A few hubs, such as a restart, do not count."""
+    links = (matrix + matrix.T).tocsr()
+    ordinary = np.diff(links.indptr) <= 10 * isqrt(links.shape[0])
+    links = links[ordinary][:, ordinary]
+    if not links.nnz:
+        return int((~ordinary).sum())
+    rank = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
+    rows, columns = links.nonzero()
+    return int(np.abs(rank[rows] - rank[columns]).max() + (~ordinary).sum())

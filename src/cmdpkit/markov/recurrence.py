@@ -1,0 +1,221 @@
+"""A Markov chain that may never end: where it goes, where it is caught, and how it spends its time there."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from cmdpkit.common.arrays import Codes, Flags, Floats
+from cmdpkit.markov.chain import Chain, Tick, no_tick
+
+TRANSIENT = -1
+# Close enough to 1 that a discounted sum shows what a chain does in the long run.
+PATIENT_DISCOUNT = 1 - 1e-7
+
+
+def policy_matrix(pair_state: Codes, policy: Floats, states: int) -> csr_array:
+    """(S, K) Multiplying by this averages over each state's pairs: `policy_matrix(...) @ successors` is P."""
+    taken = np.flatnonzero(policy > 0).astype(np.int32)
+    return csr_array((policy[taken], (pair_state[taken], taken)), shape=(states, len(policy)))
+
+
+def distances(links: csr_array, sources: Flags) -> Floats:
+    """(S,) The fewest links from any of the sources to each state; infinite where there is no path."""
+    return dijkstra(links, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+
+
+def reachable(links: csr_array, sources: Flags) -> Flags:
+    return np.isfinite(distances(links, sources))
+
+
+def lasting_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Flags:
+    """(K,) The usable pairs after which a policy can always go on with another.
+
+    A loss can spread one state at a time down a long chain, so whole-array passes would take quadratic time.
+    """
+    states = successors.shape[1]
+    left = np.bincount(pair_state[usable], minlength=states)
+    lost = np.flatnonzero((left == 0) & (np.bincount(pair_state, minlength=states) > 0)).tolist()
+    entering, lasting, choices, owner = (
+        successors.tocsc(),
+        usable.tolist(),
+        left.tolist(),
+        pair_state.tolist(),
+    )
+    for state in lost:
+        for pair in entering.indices[entering.indptr[state] : entering.indptr[state + 1]].tolist():
+            if lasting[pair]:
+                lasting[pair] = False
+                choices[owner[pair]] -= 1
+                if not choices[owner[pair]]:
+                    lost.append(owner[pair])
+    return np.array(lasting)
+
+
+def surely_reaching(
+    pair_state: Codes, successors: csr_array, usable: Flags, arrives: Flags, tick: Tick
+) -> Flags:
+    """(K,) The usable pairs after which a policy can still be sure to take one that `arrives`."""
+    states = successors.shape[1]
+    while True:
+        tick()
+        taking = policy_matrix(pair_state, usable.astype(np.float64), states)
+        doomed = ~reachable((taking @ successors).T, taking @ arrives > 0)
+        risky = usable & (successors @ doomed > 0)
+        if not risky.any():
+            return usable
+        usable = lasting_pairs(pair_state, successors, usable & ~risky)
+
+
+def closed_classes(matrix: csr_array, can_end: Flags) -> Codes:
+    """(S,) Numbers from 0 for the classes that the chain never leaves, and TRANSIENT elsewhere."""
+    count, component = connected_components(matrix, connection="strong")
+    source = np.repeat(component, np.diff(matrix.indptr))
+    closed = np.ones(count, np.bool_)
+    closed[source[source != component[matrix.indices]]] = False
+    closed[component[can_end]] = False
+    return np.where(closed, np.cumsum(closed) - 1, TRANSIENT).astype(np.int32)[component]
+
+
+def longest_circling(matrix: csr_array, can_end: Flags, tick: Tick) -> float:
+    """A bound on the expected steps within any one strongly connected part that the chain leaves.
+
+    Only these multiply rounding error, and they are far quicker to solve than a long chain of them.
+    """
+    count, component = connected_components(matrix, connection="strong")
+    source = np.repeat(component, np.diff(matrix.indptr))
+    inside = source == component[matrix.indices]
+    is_left, circles = np.zeros((2, count), np.bool_)
+    is_left[source[~inside]] = is_left[component[can_end]] = circles[source[inside]] = True
+    if not (states := (is_left & circles)[component]).any():
+        return 1.0
+    within = csr_array((matrix.data * inside, matrix.indices, matrix.indptr), matrix.shape)[states][:, states]
+    within.eliminate_zeros()
+    return Chain(within, tick=tick).longest_stay()
+
+
+class Recurrence:
+    """An undiscounted chain, split into its transient states and its closed classes.
+
+    `matrix` stores no zeros, and `can_end` marks the rows that sum to less than 1.
+    """
+
+    def __init__(
+        self,
+        matrix: csr_array,
+        can_end: Flags,
+        tick: Tick = no_tick,
+        *,
+        refines: bool = False,
+        factorises: bool = False,
+    ) -> None:
+        self._matrix, self._can_end, self._tick, self._refines = matrix, can_end, tick, refines
+        self._factorises = factorises
+        self.label = closed_classes(matrix, can_end)
+        self.recurrent = self.label != TRANSIENT
+        self.classes = int(self.label.max(initial=TRANSIENT)) + 1
+
+    @cached_property
+    def transient(self) -> Chain:
+        """The chain, stopped as it enters a closed class."""
+        return self._chain(~self.recurrent, ~self.recurrent)
+
+    def per_class(self, values: Floats | Flags) -> Floats:
+        """(S,) to (classes,): the sum over each class."""
+        return np.bincount(self.label + 1, weights=values, minlength=self.classes + 1)[1:].astype(np.float64)
+
+    def spread(self, by_class: Floats) -> Floats:
+        """(classes,) to (S,), with 0 in transient states."""
+        return np.append(by_class, 0.0)[self.label]
+
+    def passage(self, initial: Floats) -> Floats:
+        """(S,) The expected visits to each transient state."""
+        return self.transient.occupancy(initial * ~self.recurrent) * ~self.recurrent
+
+    def passage_error(self, initial: Floats, passage: Floats) -> Floats:
+        return np.where(self.recurrent, 0, self.transient.occupancy_error(initial * ~self.recurrent, passage))
+
+    def caught(self, initial: Floats, passage: Floats) -> Floats:
+        """(classes,) The probability of being caught in each class."""
+        return self.per_class(initial + passage @ self._matrix)
+
+    @property
+    def is_unichain(self) -> bool:
+        """Whether every start leads to one and the same class."""
+        return self.classes == 1 and not self._can_end.any()
+
+    @cached_property
+    def stationary(self) -> Floats:
+        """(S,) The long-run share of each state within its class."""
+        return self._as_shares(self._visits_per_tour)
+
+    def long_run(self, initial: Floats) -> Floats:
+        """(S,) The long-run share of each state."""
+        if self.is_unichain:
+            return initial.sum() * self.stationary
+        return self.spread(self.caught(initial, self.passage(initial))) * self.stationary
+
+    def stationary_error(self) -> Floats:
+        """(S,) A bound on the error of `stationary`."""
+        error = self._tour.occupancy_error(self._is_home.astype(np.float64), self._visits_per_tour)
+        if not np.isfinite(error).all():
+            return np.where(self.recurrent, np.inf, 0)
+        error = self._as_shares(error * self.recurrent)
+        total = self.spread(self.per_class(error))
+        return np.where(total < 0.5, 2 * (error + total * self.stationary), np.inf)
+
+    def longest_tour(self) -> float:
+        """A bound on the expected steps from any state of a class to its home."""
+        return self._tour.longest_stay() if self.classes else 0.0
+
+    def longest_passage(self) -> float:
+        """A bound on the expected steps from any state to an ending or a closed class."""
+        return 0.0 if self.recurrent.all() else self.transient.longest_stay()
+
+    def gain_and_bias(self, reward: Floats) -> tuple[Floats, Floats]:
+        """(S,) each: the long-run mean of `reward`, and the sum of what is earned above that mean."""
+        gain = self.spread(self.per_class(self.stationary * reward))
+        if self.is_unichain:
+            gain[:] = gain[self.recurrent.argmax()]
+        else:
+            gain += self.transient.values(~self.recurrent * (self._matrix @ gain))
+        bias = self._tour.values(self.recurrent * (reward - gain))
+        if self.recurrent.all():
+            return gain, bias
+        return gain, bias + self.transient.values(~self.recurrent * (reward - gain + self._matrix @ bias))
+
+    @cached_property
+    def _is_home(self) -> Flags:
+        """One much-visited state of each class. Tours from a rare state would be too long to sum."""
+        inside = Chain(self._between(self.recurrent, self.recurrent), PATIENT_DISCOUNT, tick=self._tick)
+        order = np.lexsort((-inside.occupancy(self.recurrent.astype(np.float64), reduction=1e-4), self.label))
+        is_home = np.zeros(len(order), np.bool_)
+        is_home[order[np.searchsorted(self.label[order], np.arange(self.classes))]] = True
+        return is_home
+
+    @cached_property
+    def _tour(self) -> Chain:
+        """The chain within its classes, stopped as it comes home."""
+        return self._chain(self.recurrent, ~self._is_home)
+
+    @cached_property
+    def _visits_per_tour(self) -> Floats:
+        return self._tour.occupancy(self._is_home.astype(np.float64)) * self.recurrent
+
+    def _as_shares(self, visits: Floats) -> Floats:
+        return visits * self.spread(1 / self.per_class(self._visits_per_tour))
+
+    def _chain(self, sources: Flags, targets: Flags) -> Chain:
+        chain = Chain(self._between(sources, targets), refines=self._refines, tick=self._tick)
+        if self._factorises:
+            chain.factorise()
+        return chain
+
+    def _between(self, sources: Flags, targets: Flags) -> csr_array:
+        if sources.all() and targets.all():
+            return self._matrix
+        matrix = self._matrix.copy()
+        matrix.data *= np.repeat(sources, np.diff(matrix.indptr)) & targets[matrix.indices]
+        matrix.eliminate_zeros()
+        return matrix

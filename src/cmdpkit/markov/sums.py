@@ -1,0 +1,120 @@
+"""A signal's expected sum on a model, the limits of its numerical error, and whether it keeps a budget."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.data.model import Dynamics, Model
+from cmdpkit.data.spec import Budget
+from cmdpkit.results.certificate import Verdict
+
+# A constraint holds within this share of its budget.
+BUDGET_TOLERANCE = 1e-7
+# Gains and losses that cancel leave rounding error, whatever the budget. It is forgiven, as a share of what
+# cancels, always up to the first of these and never past the second.
+LEAST_FORGIVEN, MOST_FORGIVEN = 1e-12, 1e-9
+# The error of a sum is measured against the sum or, if that is more, this share of its gains and losses.
+LEAST_NET = 1e-3
+# An error this small is what underflow leaves, and no slower solve would give another float.
+NOTHING = 1e-250
+# Stands for a chance that is above zero but too small for a float.
+TINY = float(np.finfo(np.float64).tiny)
+
+# Each signal's gains and losses by pair, if it has any. A learner's job evaluates one model many times.
+_PARTS: WeakKeyDictionary[Model, dict[str, list[Floats | None]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Usage:
+    """How much each pair counts under a policy. Each array is (layers · K,)."""
+
+    expected: Floats
+    error: Floats
+    """A bound on the error of `expected`."""
+    possible: Flags
+    """Where the true figure is above zero, however little. Elsewhere `expected` is zero."""
+
+
+@dataclass(frozen=True)
+class Sum:
+    value: float
+    """Infinite if it grows or falls without end, and NaN if it has no value or none was found."""
+    least: float
+    greatest: float
+    """The true sum lies between these two."""
+    gains: float = 0.0
+    losses: float = 0.0
+    """The sums of the outcomes above zero and of those below it, both as sizes."""
+
+    @classmethod
+    def of(cls, model: Model, signal: str, usage: Usage) -> Self:
+        parts = _PARTS.setdefault(model, {})
+        if signal not in parts:
+            both = (np.concatenate([part(each, signal, sign) for each in model.steps]) for sign in (1, -1))
+            parts[signal] = [sizes if sizes.any() else None for sizes in both]
+        gains, least_gains, most_gains = _weighed(parts[signal][0], usage)
+        losses, least_losses, most_losses = _weighed(parts[signal][1], usage)
+        value = gains - losses if math.isfinite(gains + losses) else math.nan
+        return cls(value, least_gains - most_losses, most_gains - least_losses, gains, losses)
+
+    @classmethod
+    def endless(cls, value: float) -> Self:
+        """For an infinite sum, or NaN for one that has no value."""
+        return cls(value, -math.inf, math.inf) if math.isnan(value) else cls(value, value, value)
+
+    @property
+    def error(self) -> float:
+        if math.isfinite(self.value):
+            return max(self.greatest - self.value, self.value - self.least)
+        return math.inf if math.isnan(self.value) else 0.0
+
+    def is_accurate(self, share: float, beside: float = 0.0) -> bool:
+        """Whether the error is within this share of the sum's own size, or of `beside`."""
+        size = max(abs(self.value), LEAST_NET * (self.gains + self.losses), abs(beside))
+        return self.error <= max(share * size, NOTHING)
+
+    def worst(self, budget: Budget) -> float:
+        return self.greatest if budget.sign > 0 else self.least
+
+    def verdict(self, budget: Budget) -> Verdict:
+        forgiven = 0.0
+        if math.isfinite(self.value):
+            cancelled = min(self.gains, self.losses)
+            forgiven = min(LEAST_FORGIVEN * cancelled + 2 * self.error, MOST_FORGIVEN * cancelled)
+        tolerance = max(BUDGET_TOLERANCE * abs(budget.limit), forgiven)
+        excess = [budget.sign * (end - budget.limit) for end in (self.least, self.greatest)]
+        if max(excess) <= tolerance:
+            return "certified"
+        return "violated" if min(excess) > tolerance else "not_certified"
+
+
+def part(dynamics: Dynamics, signal: str, sign: int) -> Floats:
+    """(K,) The expected size of a step's gains for a sign of 1, or of its losses for −1."""
+    outcomes, sizes = dynamics.signals[signal], np.zeros(len(dynamics.available))
+    least, greatest = sorted((sign * outcomes.min(initial=0), sign * outcomes.max(initial=0)))
+    if least == 0:
+        return sign * dynamics.mean(signal)
+    if greatest > 0:
+        starts = dynamics.pair_first[:-1][dynamics.available]
+        weighted = dynamics.probability * np.maximum(sign * outcomes, 0)
+        sizes[dynamics.available] = np.add.reduceat(weighted, starts)
+    return sizes
+
+
+def _weighed(sizes: Floats | None, usage: Usage) -> tuple[float, float, float]:
+    """A sum of terms that are not negative, and the least and the most that it can be."""
+    if sizes is None:
+        return 0.0, 0.0, 0.0
+    total, error = float(sizes @ usage.expected), float(sizes @ usage.error)
+    if not 0 < total + error < math.inf or not total:
+        counted = usage.possible & (sizes > 0)
+        if not counted.any():
+            return 0.0, 0.0, 0.0
+        total, error = (float(sizes[counted] @ each[counted]) for each in (usage.expected, usage.error))
+    if not math.isfinite(total + error):
+        return total, TINY, math.inf
+    return max(total, TINY), max(total - error, TINY), max(total + error, TINY)

@@ -1,0 +1,1 @@
+"""What held-out counts can prove about a policy, with one module to each basis."""

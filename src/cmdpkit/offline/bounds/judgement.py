@@ -1,0 +1,152 @@
+"""The verdict on one policy, and the certificate that puts it into words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmdpkit.common.arrays import Flags, Floats, finite
+from cmdpkit.common.labels import preview
+from cmdpkit.data.spec import Budget
+from cmdpkit.data.transitions import Log
+from cmdpkit.offline.bounds.assumptions import assumptions
+from cmdpkit.offline.bounds.evidence import Evidence
+from cmdpkit.offline.counts.loops import loop_rows
+from cmdpkit.offline.counts.plug_in import Estimate
+from cmdpkit.offline.study.promises import describe_lengths
+from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict
+
+# A reason mentions the pairs with no rows once the policy is this likely to take one.
+NOTABLE_UNSUPPORTED = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Judgement:
+    """Of a policy that does not depend on the evidence. An array has an entry for each budget, as a cost."""
+
+    evidence: Evidence
+    estimate: Estimate
+    upper: Floats
+    tests_violation: bool
+
+    @cached_property
+    def costs(self) -> Floats:
+        sides = self.evidence.sides
+        return self.estimate.value(sides) if self.estimate.informative else np.full(len(sides), np.nan)
+
+    @cached_property
+    def kept(self) -> Flags:
+        return self.upper <= self.evidence.sides.limit
+
+    @cached_property
+    def lower(self) -> Floats:
+        return self.evidence.lower(self.estimate)
+
+    @cached_property
+    def broken(self) -> Flags:
+        sides = self.evidence.sides
+        if self.kept.all() or not (self.tests_violation and sides.declared.all()):
+            return np.zeros(len(sides), np.bool_)
+        return ~self.kept & (self.lower > sides.limit)
+
+    @property
+    def verdict(self) -> Verdict:
+        return _verdict(bool(self.kept.all()), bool(self.broken.any()))
+
+
+def judge(evidence: Evidence, policy: Floats, *, tests_violation: bool = True) -> Judgement:
+    """`certified` needs every budget to pass, so each is tested at the full δ."""
+    estimate = evidence.estimate(policy)
+    return Judgement(
+        evidence, estimate, evidence.upper(estimate, evidence.sides, evidence.delta), tests_violation
+    )
+
+
+def certificate_of(judgement: Judgement, log: Log, subject: str = "the policy") -> Certificate:
+    """`subject` is what the reason calls the policy, if it fails."""
+    evidence = judgement.evidence
+    reports = [
+        ConstraintReport(
+            **budget.as_fields(),
+            value=finite(budget.sign * judgement.costs[at]),
+            bound=finite(budget.sign * judgement.upper[at]),
+            verdict=_verdict(judgement.kept[at], judgement.broken[at]),
+        )
+        for at, budget in enumerate(evidence.spec.budgets)
+    ]
+    return Certificate(
+        verdict=judgement.verdict,
+        basis=evidence.options.basis,
+        confidence=evidence.options.confidence,
+        constraints=reports,
+        reason=_reason(judgement, log, subject),
+        assumptions=assumptions(evidence),
+    )
+
+
+def _verdict(kept: bool, broken: bool) -> Verdict:
+    return "certified" if kept else "violated" if broken else "not_certified"
+
+
+def _reason(judgement: Judgement, log: Log, subject: str) -> str:
+    evidence, budgets, sides = judgement.evidence, judgement.evidence.spec.budgets, judgement.evidence.sides
+    sure = f"{100 * evidence.options.confidence:g}% confidence"
+    if not budgets:
+        return NO_BUDGET
+    if judgement.kept.all():
+        return f"The policy keeps {_name(budgets[0]) if len(budgets) == 1 else 'every budget'}, with {sure}."
+    if judgement.broken.any():
+        at = int(judgement.broken.argmax())
+        budget = budgets[at]
+        return (
+            f"With {sure}, {subject} breaks {_name(budget)}: its {budget.signal} is "
+            f"at {'least' if budget.sign > 0 else 'most'} {budget.sign * judgement.lower[at]:.4g}."
+        )
+    if not sides.declared.all():
+        names = list(dict.fromkeys(budgets[at].signal for at in np.flatnonzero(~sides.declared)))
+        return (
+            f"Nothing can be certified until the problem's ranges give the least and greatest value in one "
+            f"step of {preview(names)}. A log cannot show how bad a step that it never saw might be."
+        )
+    if evidence.refutation:
+        return f"Nothing can be certified. {evidence.refutation}"
+    if not evidence.boundable(sides).all():
+        return (
+            "Under the total criterion, nothing can be certified without a promise that bounds the rest of "
+            "an episode, since a log can miss rare long ones. Give the option max_episode_length or "
+            "max_mean_remaining_steps, or the problem's episode_ranges. "
+            + describe_lengths(log, evidence.spec)
+        )
+    at = int(np.where(judgement.kept, -np.inf, judgement.upper - sides.limit).argmax())
+    opening = f"The log cannot show with {sure} that {subject} keeps {_name(budgets[at])}."
+    return " ".join([opening, *_causes(judgement, at)])
+
+
+def _causes(judgement: Judgement, at: int) -> list[str]:
+    evidence, estimate, sides = judgement.evidence, judgement.estimate, judgement.evidence.sides
+    budget, cost, bound = evidence.spec.budgets[at], judgement.costs[at], judgement.upper[at]
+    causes = []
+    if np.isfinite(cost):
+        worst = f"could be {budget.sign * bound:.4g}" if np.isfinite(bound) else "has no bound"
+        causes.append(
+            f"Its {budget.signal} is estimated at {round(budget.sign * cost, 12) + 0:.4g}, and {worst}."
+        )
+    if sides.limit[at] <= 0 == sides.best[at]:
+        causes.append("No log can certify a budget that leaves no room: a rare cost may always be unseen.")
+    if loop_rows(evidence.counts, estimate.policy).any():
+        causes.append(
+            "It may reach states from which the rows that judge it show no end. If episodes end there, list "
+            "them under terminal."
+        )
+    elif estimate.unsupported_mass >= NOTABLE_UNSUPPORTED:
+        causes.append(
+            f"With probability {estimate.unsupported_mass:.2g} it takes an action where no row judges it, "
+            "which counts at the worst."
+        )
+    if evidence.spec.states is None:
+        causes.append("Listing the problem's states would rule out unknown ones, and may tighten the bound.")
+    return causes
+
+
+def _name(budget: Budget) -> str:
+    return f"the budget of {budget} on {budget.signal}"

@@ -1,0 +1,1 @@
+"""The counts of a log with labelled states, and estimates made from them."""

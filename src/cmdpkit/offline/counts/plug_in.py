@@ -1,0 +1,86 @@
+"""A policy evaluated on the model that some counts show."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmdpkit.common.arrays import Floats
+from cmdpkit.markov.chain import Chain, Tick, no_tick
+from cmdpkit.markov.recurrence import policy_matrix
+from cmdpkit.offline.counts.loops import loop_rows
+from cmdpkit.offline.counts.sufficient import Counts
+from cmdpkit.offline.study.sides import Sides
+
+# A policy that is likelier than this to take a pair with no rows has no estimate worth the name.
+MOST_UNSUPPORTED = 0.5
+# A solve that loses or makes more probability than this has failed.
+LOST_MASS = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Estimate:
+    """The sums stop at the first pair with no rows. What follows it is for the caller to price."""
+
+    counts: Counts
+    """Without the pairs of any loop that never ends."""
+    policy: Floats
+    """(K,)"""
+    chain: Chain
+    occupancy: Floats
+    """(K,)"""
+    sums: Floats
+    """(S, J) The expected sum of each signal from each state."""
+    unsupported: Floats
+    """(S,) The discounted probability of taking a pair with no rows."""
+
+    def to_go(self, sides: Sides, unknown: Floats) -> Floats:
+        """(S, I) The cost-to-go, where a pair with no rows has the cost-to-go `unknown`."""
+        return sides.of(self.sums) + self.unsupported[:, None] * unknown
+
+    def typical(self, sides: Sides) -> Floats:
+        """(I,) The mean cost-to-go where the policy spends its time: a neutral guess for an unknown one."""
+        visits = self.counts.grouping @ self.occupancy
+        return visits @ sides.of(self.sums) / max(visits @ (1 - self.unsupported), LOST_MASS)
+
+    def value(self, sides: Sides) -> Floats:
+        """(I,)"""
+        return self.counts.initial @ self.to_go(sides, self.typical(sides))
+
+    @cached_property
+    def unsupported_mass(self) -> float:
+        return float(self.counts.initial @ self.unsupported)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """(K,) The occupancy that each of a pair's rows stands for."""
+        rows = self.counts.rows
+        return np.divide(self.occupancy, rows, out=np.zeros(len(rows)), where=rows > 0)
+
+    @property
+    def informative(self) -> bool:
+        return self.unsupported_mass < MOST_UNSUPPORTED
+
+
+def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Estimate:
+    if (loops := loop_rows(counts, policy)).any():
+        counts = counts.without((loops > 0)[counts.pair_state])
+    average = policy_matrix(counts.pair_state, policy, counts.states)
+    chain = Chain(average @ counts.successors, counts.discount, tick=tick)
+    visits = chain.occupancy(counts.initial)
+    sums = np.column_stack([chain.values(mean) for mean in (average @ counts.means).T.copy()])
+    stops = average @ np.where(counts.rows > 0, 1 - counts.discount * (1 - counts.ending), 1)
+    started = counts.initial[np.diff(average.indptr) > 0].sum()
+    if not (
+        np.isfinite(visits).all() and np.isfinite(sums).all() and abs(visits @ stops - started) < LOST_MASS
+    ):
+        # The chain is so near to endless that floating point cannot sum it, so the rows tell nothing.
+        return estimate_policy(counts.without(counts.rows > 0), policy, tick)
+    return Estimate(
+        counts=counts,
+        policy=policy,
+        chain=chain,
+        occupancy=visits[counts.pair_state] * policy,
+        sums=sums,
+        unsupported=chain.values(average @ (counts.rows == 0)),
+    )

@@ -1,0 +1,1 @@
+"""DPDL's saddle problem, the two engines that solve it, and VERIFY."""

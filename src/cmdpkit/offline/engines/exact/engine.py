@@ -1,0 +1,67 @@
+"""The counts engine: solves one log's saddle problem many times, each from the answer before."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cmdpkit.offline.engines.deviation import Flow, Payoffs, SaddleSolution, Watch, unwatched
+from cmdpkit.offline.engines.exact.saddle import Method, Saddle, SaddlePoint, build_saddle, constraint_matrix
+from cmdpkit.offline.engines.exact.simplex import Simplex
+
+# Up to this many states and constraints the simplex method is the quicker, even where its basis fills in.
+SIMPLEX_ROWS = 300
+# Gradients stall on long chains of states, which are what keeps a basis sparse. Up to this size the simplex
+# method takes over from them.
+RESCUE_ROWS = 3_000
+# ψ binds if doubling it could add more than this for each step, on the paper's scale.
+NEGLIGIBLE_GAIN = 1e-4
+
+
+class CountsEngine:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._method: Method | None = None
+        self._built: tuple[Payoffs, csr_array] | None = None
+
+    def solve(self, payoffs: Payoffs, psi: float, watch: Watch = unwatched) -> SaddleSolution:
+        flow = self._flow
+        saddle = build_saddle(flow, payoffs, psi, self._matrix(payoffs))
+        point = self._saddle_point(saddle, watch)
+        occupancy, values = np.zeros(len(flow.reference)), np.zeros(len(flow.initial))
+        states = int(flow.live.sum())
+        occupancy[flow.usable], values[flow.live] = point.x, point.y[:states]
+        # The optimum is concave in ψ, so the prices of the caps and of Σ x/μ̂ bound what doubling can add.
+        gain = point.x @ saddle.advantage(point.y).clip(min=0) + point.y[-1] * saddle.bounds[-1]
+        return SaddleSolution.at(
+            flow,
+            payoffs,
+            occupancy,
+            values,
+            point.y[states:-1],
+            binds=bool(gain > NEGLIGIBLE_GAIN * flow.horizon),
+            iterations=point.iterations,
+            converged=point.converged,
+        )
+
+    def _saddle_point(self, saddle: Saddle, watch: Watch) -> SaddlePoint:
+        pairs, rows = saddle.matrix.shape
+        if self._method is None:
+            self._method = Simplex() if min(pairs, rows) <= SIMPLEX_ROWS else self._hybrid_gradient()
+        point = self._method.solve(saddle, watch)
+        if point.converged or rows > RESCUE_ROWS:
+            return point
+        self._method = Simplex()
+        return self._method.solve(saddle, watch)
+
+    def _hybrid_gradient(self) -> Method:
+        from cmdpkit.offline.engines.exact.hybrid import HybridGradient  # small jobs do not load Numba
+
+        flow = self._flow
+        return HybridGradient(int(flow.live.sum()), flow.horizon * flow.reference[flow.usable])
+
+    def _matrix(self, payoffs: Payoffs) -> csr_array:
+        if self._built is not None:
+            last, matrix = self._built
+            if last.costs is payoffs.costs and last.cost_units is payoffs.cost_units:
+                return matrix
+        self._built = payoffs, constraint_matrix(self._flow, payoffs)
+        return self._built[1]

@@ -1,0 +1,1 @@
+"""What every job on a log shares: its options, budgets, promises, split and curves."""

@@ -1,0 +1,117 @@
+"""The user's promises about the rest of an episode, checked against the log."""
+
+import numpy as np
+
+from cmdpkit.common.arrays import FLOAT_NOISE
+from cmdpkit.data.episodes import Episodes
+from cmdpkit.data.spec import Spec
+from cmdpkit.data.transitions import Log
+from cmdpkit.errors import InputError
+from cmdpkit.markov.chain import Tick
+from cmdpkit.offline.bounds.finite_sample import kl_radius, worst_mean
+from cmdpkit.offline.counts.sufficient import Counts
+from cmdpkit.tasks.instance import Instance
+
+# The chance that a true promise about a mean is taken for a false one.
+FALSE_ALARM = 1e-3
+# A mean of fewer episodes than this is not close to normal.
+LEAST_EPISODES, STANDARD_ERRORS = 30, 4.5
+MOST_ITERATIONS = 5_000
+
+
+def check_promises(instance: Instance, max_length: int | None, max_mean_remaining: float | None) -> None:
+    """Raises InputError if the log's own episodes break one."""
+    log = instance.log
+    assert log is not None
+    episodes = Episodes(np.arange(len(log) + 1) if log.episode_first is None else log.episode_first)
+    if max_length and episodes.lengths.max() > max_length:
+        raise InputError(
+            f"max_episode_length is {max_length:,}, but an episode of the log has "
+            f"{episodes.lengths.max():,} steps",
+            field="options.max_episode_length",
+        )
+    if max_mean_remaining:
+        _check_mean_remaining(log, episodes, max_mean_remaining)
+    _check_episode_ranges(instance, log, episodes)
+
+
+def _check_mean_remaining(log: Log, episodes: Episodes, promised: float) -> None:
+    def refuse(evidence: str) -> InputError:
+        return InputError(
+            f"max_mean_remaining_steps is {promised:g}, but {evidence}",
+            field="options.max_mean_remaining_steps",
+        )
+
+    # By Markov's inequality, each further e·promised steps are survived with a chance of at most 1/e.
+    longest = episodes.lengths.max()
+    if longest > np.e * promised * np.ceil(np.log(len(episodes.lengths) / FALSE_ALARM)):
+        raise refuse(f"an episode of the log has {longest:,} steps")
+    # Only first visits are independent of each other.
+    episode = np.repeat(np.arange(len(episodes.lengths)), episodes.lengths)
+    visits = np.unique(episode * len(log.states) + log.state, return_index=True)[1]
+    rows = np.concatenate((visits, episodes.first[:-1]))
+    group = np.concatenate((log.state[visits], np.full(len(episodes.lengths), len(log.states))))
+    left, count = episodes.remaining[rows], np.bincount(group).clip(min=1)
+    mean = np.bincount(group, left) / count
+    error = np.sqrt(np.bincount(group, (left - mean[group]) ** 2)) / count
+    if (broken := (count >= LEAST_EPISODES) & (mean - STANDARD_ERRORS * error > promised)).any():
+        at = int(np.where(broken, mean, 0).argmax())
+        origin = f"state {log.states[at]!r}" if at < len(log.states) else "their start"
+        raise refuse(f"the log's episodes go on for {mean[at]:.3g} steps on average from {origin}")
+
+
+def _check_episode_ranges(instance: Instance, log: Log, episodes: Episodes) -> None:
+    spec = instance.spec
+    ended = np.repeat(log.terminated[episodes.first[1:] - 1], episodes.lengths)
+    for signal, (least, greatest) in (spec.episode_ranges or {}).items():
+        if signal not in log.signals:
+            continue
+        sums = episodes.sums_to_go(log.signals[signal], spec.discount)
+        # What follows a record that was cut off may still bring its sum back within the range.
+        rest = ~ended * spec.discount**episodes.remaining
+        step_least, step_greatest = (spec.ranges or {}).get(signal, (-np.inf, np.inf))
+        low = sums + rest * (0 if step_least >= 0 else min(least, 0))
+        high = sums + rest * (0 if step_greatest <= 0 else max(greatest, 0))
+        slack = FLOAT_NOISE * max(abs(least), abs(greatest))
+        if (outside := (low > greatest + slack) | (high < least - slack)).any():
+            row = int(outside.argmax())
+            raise InputError(
+                f"{signal} sums to {sums[row]:g} over the rest of an episode, from {log.describe(row)}, "
+                f"outside its declared episode range of {least:g} to {greatest:g}",
+                field=f"episode_ranges.{signal}",
+            )
+
+
+def describe_lengths(log: Log, spec: Spec) -> str:
+    """What the log suggests for each promise."""
+    ended = int(log.terminated.sum())
+    if log.episode_first is None:
+        return f"The log has one ending in {len(log) / ended:.3g} rows."
+    episodes, signal = Episodes(log.episode_first), spec.budgets[0].signal
+    sums = episodes.sums_to_go(log.signals[signal], spec.discount)
+    return (
+        f"In the log, episodes last {len(log) / ended:.3g} steps on average, the longest record has "
+        f"{episodes.lengths.max():,}, and the rest of an episode gave {signal} from {sums.min():.4g} to "
+        f"{sums.max():.4g}. Promise what you know of the system, which may be more."
+    )
+
+
+def outlasts(counts: Counts, steps: float, tick: Tick) -> bool:
+    """Whether the counts show that some way of acting goes on for more than this many steps on average.
+
+    It takes the least mean that each pair's rows allow, so it errs towards short episodes.
+    """
+    seen = counts.rows > 0
+    radius = kl_radius((counts.rows * (1 - counts.censored))[seen], FALSE_ALARM / seen.sum())
+    left = np.zeros((counts.states, 1))
+    for _ in range(MOST_ITERATIONS):
+        tick()
+        after = counts.at_next_state(left)[:, 0]
+        mean = counts.averaging @ after
+        variance = counts.averaging @ (after - mean[counts.pair]) ** 2
+        last, left = left, np.zeros_like(left)
+        least = -worst_mean(-mean[seen], variance[seen], np.zeros(1), radius)
+        np.maximum.at(left[:, 0], counts.pair_state[seen], 1 + least)
+        if left.max() > steps or (left - last).max() < 1e-2:
+            break
+    return bool(left.max() > steps)

@@ -1,0 +1,1 @@
+"""From the training rows to an ordered path of candidate policies."""

@@ -1,0 +1,1 @@
+"""The online learners: what they know, their compiled steps and their updates."""

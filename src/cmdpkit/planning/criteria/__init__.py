@@ -1,0 +1,1 @@
+"""The best policy at given prices, with one pricer to each criterion."""

@@ -1,0 +1,232 @@
+"""The best policy for a discounted sum, by policy iteration from the last answer."""
+
+from contextlib import suppress
+from math import isqrt
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.markov.chain import REFINEMENT, SMALL, Chain, Tick
+from cmdpkit.markov.elimination import TooLargeError
+from cmdpkit.markov.recurrence import reachable
+from cmdpkit.markov.sums import TINY
+from cmdpkit.planning.criteria.decisions import Decisions
+from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
+from cmdpkit.planning.criteria.pricer import TIE, Column, Offer, Pricer
+
+# While the policy still changes, each evaluation need only cut its residual by this much.
+ROUGH, ROUGH_TURNS = 3e-2, 20
+# A policy that beats its mark is good enough once a step adds less than this share of its lead.
+ENOUGH = 0.3
+# Its lead must also be this many times the precision, so that the last rounds give a tight bound.
+CLEAR_LEAD = 100
+# A solve may leave this share of the largest value as error in any other.
+NOISE = 2e-15
+# Solves are refined once that error could hide this share of what a policy earns and spends.
+HIDDEN = 1e-8
+
+
+class DiscountedPricer(Pricer):
+    _stops_early = True
+    """Whether evaluations may be rough, and iteration may stop once the bound is tight enough."""
+
+    def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
+        self.signals, self.equations = decisions.signals, decisions.states
+        self.usable = np.ones(len(decisions.pair_state), np.bool_)
+        self._decisions, self._discount, self._tick = decisions, discount, tick
+        self._refines = False
+        """Whether values far below the largest must be accurate too."""
+        self.choice = decisions.best_pairs(self.signals[0])
+        """(S,) The pair that the last best policy takes in each state."""
+        self._chain = self._chain_of(self.choice)
+        self._reward = self.signals[0]
+        self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
+        self._backward = False
+        self._precise = PreciseSolver(decisions, discount, tick)
+        self._precise_ties: Flags | None = None
+        """Set if the last answer was beyond floats."""
+        self._is_slow = False
+
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        if (1 - self._discount) * LONGEST_STAY >= 1:
+            return self.best_in_floats(weights, precision, to_beat)
+        self._precise_ties = None
+        self._precise.renew_allowance()
+        if self._is_slow:  # floats would only lead it astray
+            with suppress(TooLargeError):
+                return self._iterate_precisely(weights)
+        with np.errstate(over="ignore", invalid="ignore"):  # a chain may be singular to rounding
+            offer = self.best_in_floats(weights, precision, to_beat)
+            leads = weights @ offer.column.values - to_beat > CLEAR_LEAD * precision
+        if offer.column.is_loop or (leads and self._seems_quick()):  # a later round must prove the optimum
+            return offer
+        if (stay := self._longest_stay()) <= LONGEST_STAY:
+            return offer
+        # Each step of a stay can hide an improvement as large as the margin.
+        hidden = stay * rounding_margin(self._values).max()
+        try:
+            return self._iterate_precisely(weights)
+        except TooLargeError:
+            return Offer(offer.column, offer.bound + hidden if hidden < np.inf else np.inf)
+
+    def best_in_floats(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        """As `best`, but only to be trusted if no stay is too long."""
+        offer = self._iterate(weights, precision, to_beat)
+        if np.isfinite(offer.bound):
+            # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
+            turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals.take(self.choice, axis=1)))
+            hidden = noise_in(self._values) * self._occupancy.sum()
+            was_refined, self._refines = self._refines, hidden > max(HIDDEN * turnover, precision)
+            self._chain.refines = self._refines
+            if self._refines and not was_refined:
+                offer = self._iterate(weights, precision, to_beat)
+        return offer
+
+    def tied(self) -> Flags:
+        if self._precise_ties is not None:
+            return self._precise_ties
+        decisions, values = self._decisions, self._chain.values(self._reward[self.choice], self._values)
+        worth = self._reward + self._discount * (decisions.successors @ values)
+        least = values - TIE * (np.abs(values) + np.median(np.abs(values)) * (not self._refines))
+        least -= rounding_margin(values, refined=self._refines)
+        worth[self.choice] = np.inf
+        return worth >= least[decisions.pair_state]
+
+    def policy(self, flows: Floats) -> Floats:
+        decisions = self._decisions
+        last_best = decisions.on_pairs(self.choice, np.ones(decisions.states))
+        return decisions.full_policy(decisions.shares(flows, last_best))
+
+    def flow_equations(self) -> tuple[csc_array, Floats]:
+        return self._decisions.balance(self._discount), self._decisions.initial
+
+    def basis(self) -> Offsets:
+        return self.choice.astype(np.int64)
+
+    def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Offer:
+        initial = self._decisions.initial
+        self._reward = weights @ self.signals
+        if not self.usable.all():
+            self._reward[~self.usable] = -np.inf
+        reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
+        level_before = None
+        # Rough evaluations can send the policy round in circles, so they get only so many turns.
+        rough_turns = ROUGH_TURNS + isqrt(self._decisions.states)
+        while True:
+            self._tick()
+            values = self._chain.values(self._reward[self.choice], self._values, reduction)
+            if not np.isfinite(values).all():
+                return Offer(self._column(), np.inf)
+            margin = rounding_margin(values, refined=self._refines)
+            self._values, choice = self._improve(values, margin)
+            if loop := self._endless_loop(choice, weights):
+                return Offer(loop, np.inf)
+            changed = not np.array_equal(choice, self.choice)
+            if changed:
+                self.choice, self._chain = choice, self._chain_of(choice)
+            rise, worth = self._values - values, float(initial @ self._values)
+            above = self._steps_ahead() * (rise - margin).max(initial=0)
+            below = self._steps_ahead() * (-rise - margin).max(initial=0)
+            added = float(self._occupancy @ np.abs(rise))
+            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, CLEAR_LEAD * precision)
+            # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
+            stalled = level_before is not None and self._level(values) <= level_before
+            settled = reduction == 0 and (not changed or stalled)
+            if settled or (self._stops_early and (leads or above + below <= precision)):
+                return Offer(self._column(), worth + above)
+            if leads:
+                return Offer(self._column(), np.inf)
+            if reduction == 0:
+                level_before = self._level(values)
+            elif not changed or not (rough_turns := rough_turns - 1):
+                reduction = 0.0
+
+    def _iterate_precisely(self, weights: Floats) -> Offer:
+        decisions, reward = self._decisions, weights @ self.signals
+        while True:
+            appraisal = self._precise.appraise(self.choice, reward)
+            advantage = np.where(self.usable, appraisal.bias_advantage, -np.inf)
+            best = decisions.best_pairs(advantage)
+            choice = np.where((advantage[best] > 0) | ~self.usable[self.choice], best, self.choice)
+            if loop := self._endless_loop(choice, weights):
+                return Offer(loop, np.inf)
+            if np.array_equal(choice, self.choice):
+                break
+            self.choice, self._chain = choice, self._chain_of(choice)
+        self._is_slow, self._precise_ties = appraisal.is_slow, advantage >= 0
+        self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
+
+        def flows() -> Floats:
+            reached = reachable(decisions.successors[choice], decisions.initial > 0)
+            return decisions.on_pairs(choice, np.maximum(self._precise.occupancy(choice)[1], TINY * reached))
+
+        with np.errstate(invalid="ignore", over="ignore"):  # the visits may be past the range of a float
+            values = self.signals @ flows()
+        return Offer(Column(values, flows), appraisal.bias if np.isfinite(values).all() else np.inf)
+
+    def _seems_quick(self) -> bool:
+        """Whether what was solved shows no sign of a long stay: few visits, all ending, and modest values."""
+        decisions, visits = self._decisions, self._occupancy
+        ended = visits @ (1 - self._discount + self._discount * decisions.ending[self.choice])
+        modest = np.abs(self._values).max() <= LONGEST_STAY * np.abs(self._reward[self.choice]).max()
+        return bool(modest and visits.sum() <= LONGEST_STAY and abs(ended - decisions.initial.sum()) < HIDDEN)
+
+    def _longest_stay(self) -> float:
+        """How many steps' rounding error may add up in the last answer."""
+        return min(1 / (1 - self._discount), self._chain.longest_stay())
+
+    def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
+        """A discount ends every loop."""
+        return None
+
+    def _steps_ahead(self) -> float:
+        """How many times a rise in one step's value can count."""
+        return 1 / (1 - self._discount)
+
+    def _level(self, values: Floats) -> float:
+        """A number that rises with each value. When the small ones matter, it is on a scale of logarithms."""
+        return float(np.sum(np.arcsinh(values / 1e-100) if self._refines else values))
+
+    def _improve(self, values: Floats, margin: Floats) -> tuple[Floats, Codes]:
+        decisions = self._decisions
+        if decisions.states <= SMALL:
+            worth = self._reward + self._discount * (decisions.successors @ values)
+            best = decisions.best_pairs(worth)
+            choice = np.where(worth[best] > worth[self.choice] + margin, best, self.choice)
+            return worth[choice], choice
+        from cmdpkit.planning.criteria.sweep import sweep
+
+        values, choice, self._backward = values.copy(), self.choice.copy(), not self._backward
+        model = decisions.first, decisions.successors, self._discount, self._reward
+        sweep(*model, margin, values, choice, backward=self._backward)
+        return values, choice
+
+    def _chain_of(self, choice: Codes) -> Chain:
+        successors = self._decisions.successors
+        return Chain(successors, self._discount, rows=choice, refines=self._refines, tick=self._tick)
+
+    def _column(self) -> Column:
+        decisions, choice, refines = self._decisions, self.choice, self._refines
+        self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
+
+        def flows() -> Floats:
+            """Exactly the states that the policy can reach have flow, even where that is below rounding."""
+            chain = self._chain_of(choice)
+            chain.refines = refines
+            occupancy = chain.occupancy(decisions.initial)
+            reached = reachable(decisions.successors[choice], decisions.initial > 0)
+            least = noise_in(occupancy, refined=refines)
+            return decisions.on_pairs(choice, np.where(reached, np.maximum(occupancy, least), 0))
+
+        return Column(self.signals.take(choice, axis=1) @ self._occupancy, flows)
+
+
+def noise_in(solution: Floats, *, refined: bool = False) -> float:
+    """The error that a solve may leave in any entry, however small."""
+    return float((REFINEMENT if refined else 1) * NOISE * np.abs(solution).max())
+
+
+def rounding_margin(values: Floats, *, refined: bool = False) -> Floats:
+    """(S,) An action must be better by more than this to count as better."""
+    return 4e-14 * np.abs(values) + noise_in(values, refined=refined)

@@ -1,0 +1,131 @@
+"""A step of policy iteration in as many digits as it needs, for a policy that floats cannot judge.
+
+When a chain takes 10²⁰ steps to cross from one part to another, the values of its states are that far apart,
+and a float cannot hold the small differences that say which action is better.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.markov.chain import Tick
+from cmdpkit.markov.elimination import (
+    DIGITS,
+    MOST_WORK,
+    ZERO,
+    Elimination,
+    Row,
+    TooLargeError,
+    decimals,
+    pair_rows,
+    precision,
+)
+from cmdpkit.markov.recurrence import closed_classes
+from cmdpkit.planning.criteria.decisions import Decisions
+
+# Floats lose as many digits as a chain's longest stay has, and past this too few are left.
+LONGEST_STAY = 1e7
+# An advantage below this share of the largest reward is rounding error. A stay may take up the spare digits.
+NOISE, SPARE_DIGITS = Decimal("1e-50"), 19
+
+
+@dataclass(frozen=True, eq=False)
+class Appraisal:
+    gain: float
+    bias: float
+    """From the start. Where every episode ends, the gain is zero and the bias is the expected sum."""
+    gain_advantage: Floats
+    bias_advantage: Floats
+    """(K,) How much each pair improves on the one that its state chose."""
+    is_slow: bool
+    """Whether its stays are too long for floats."""
+
+
+class PreciseSolver:
+    """Its methods raise TooLargeError when the work allowed is spent. After that, they always do."""
+
+    def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
+        self._decisions, self._discount, self._tick = decisions, discount, tick
+        self._allowance: float = MOST_WORK
+        self._homes: set[int] = set()
+        self._last: tuple[bytes, Elimination] | None = None
+
+    def renew_allowance(self) -> None:
+        if self._allowance:
+            self._allowance = MOST_WORK
+
+    def appraise(self, choice: Codes, reward: Floats) -> Appraisal:
+        with precision():
+            solved = self._eliminate(choice)
+            stay = solved.longest_stay()
+            if solved.homes and stay > LONGEST_STAY and self._move_homes(choice, solved):
+                solved = self._eliminate(choice)
+                stay = solved.longest_stay()
+        digits = DIGITS if stay.adjusted() < SPARE_DIGITS else DIGITS + stay.adjusted()
+        with precision(digits):
+            if digits > DIGITS:
+                solved = self._eliminate(choice)
+            rewards = decimals(reward)
+            gain, bias = solved.gain_and_bias([rewards[pair] for pair in choice.tolist()])
+            noise, initial = NOISE * max(map(abs, rewards)), decimals(self._decisions.initial)
+            gain_advantage = np.zeros(len(reward))
+            if any(gain):
+                gain_advantage = self._advantage([ZERO] * len(reward), gain, choice, noise)
+            return Appraisal(
+                gain=float(sum(map(Decimal.__mul__, initial, gain))),
+                bias=float(sum(map(Decimal.__mul__, initial, bias))),
+                gain_advantage=gain_advantage,
+                bias_advantage=self._advantage(rewards, bias, choice, noise),
+                is_slow=stay > LONGEST_STAY,
+            )
+
+    def occupancy(self, choice: Codes) -> tuple[Floats, Floats]:
+        """(S,) each: the long-run shares, and the visits until the chain ends or comes to a home."""
+        initial = self._decisions.initial
+        with precision():
+            if self._last and self._last[0] == choice.tobytes():
+                solved = self._last[1]
+            else:
+                solved = Elimination([self._rows[pair] for pair in choice.tolist()], self._tick, self._homes)
+            return solved.long_run(initial), solved.visits(initial)
+
+    def stationary(self, choice: Codes) -> Floats:
+        """(S,) The long-run share of each state within its class."""
+        with precision():
+            return self._eliminate(choice).stationary()
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return pair_rows(self._decisions.successors, self._decisions.ending, self._discount)
+
+    def _eliminate(self, choice: Codes) -> Elimination:
+        allowance, self._allowance = self._allowance, 0
+        if not allowance:
+            raise TooLargeError
+        rows, self._last = [self._rows[pair] for pair in choice.tolist()], None
+        solved = Elimination(rows, self._tick, self._homes, allowance)
+        self._allowance = max(allowance - solved.work - self._decisions.successors.nnz, 0)
+        self._last = choice.tobytes(), solved
+        return solved
+
+    def _move_homes(self, choice: Codes, solved: Elimination) -> bool:
+        """To the most visited state of each class, for short stays. False if that gains little."""
+        label = closed_classes(self._decisions.successors[choice], self._decisions.can_end[choice])
+        shares = solved.stationary()
+        order = np.lexsort((-shares, label))
+        self._homes = set(order[np.searchsorted(label[order], np.arange(label.max() + 1))].tolist())
+        return bool(shares[solved.homes].min() * LONGEST_STAY < 1)
+
+    def _advantage(self, now: list[Decimal], later: list[Decimal], choice: Codes, noise: Decimal) -> Floats:
+        """Differences are summed, so that it does not matter if a row's chances miss 1 by rounding."""
+        states = self._decisions.pair_state.tolist()
+        worth = [
+            sum((chance * (later[to] - later[state]) for to, chance in row.items()), reward)
+            for reward, state, row in zip(now, states, self._rows, strict=True)
+        ]
+        chosen = choice[self._decisions.pair_state].tolist()
+        leads = (each - worth[pair] for each, pair in zip(worth, chosen, strict=True))
+        return np.nan_to_num(np.array([lead if abs(lead) > noise else ZERO for lead in leads], np.float64))

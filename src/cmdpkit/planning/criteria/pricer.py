@@ -1,0 +1,77 @@
+"""What planning asks of a criterion: the best policy for a weighted sum of the signals, with no budgets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from cmdpkit.common.arrays import Flags, Floats, Offsets
+
+# An action whose value is this close to the best, beside the size of the values, is tied with it.
+TIE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A policy's worth. Mixing the flows of several policies mixes their values alike."""
+
+    values: Floats
+    """(signals,) In the user's units."""
+    flows: Callable[[], Floats]
+    """(V,) Its variables in the occupancy LP. Made on demand, since few columns are used in the end."""
+    is_loop: bool = False
+    """Under `total`, one step of a loop that never ends the episode. Any multiple of it may be added."""
+    settles_in: int | None = None
+    """Under `average`, a bit for each state of the one class that every start leads to, or else 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    column: Column
+    bound: float
+    """No policy's weighted sum is greater."""
+
+
+class Pricer(ABC):
+    """It remembers its last answer, as a start for the next."""
+
+    signals: Floats
+    """(signals, n) What each pair yields."""
+    equations: int
+    """How many flow equations there are."""
+    usable: Flags
+    """(V,) The variables that a policy may use."""
+
+    @abstractmethod
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+        """A policy within `precision` of the best, or else one that is nearly best and beats `to_beat`."""
+
+    @abstractmethod
+    def tied(self) -> Flags:
+        """(V,) The usable variables that are as good as any under the last weights."""
+
+    @abstractmethod
+    def policy(self, flows: Floats) -> Floats:
+        """The policy with these flows, over the problem's pairs. Where there are none, the last best."""
+
+    @abstractmethod
+    def flow_equations(self) -> tuple[csc_array, Floats]:
+        """A and b, such that the flows of all policies are the solutions of Ax = b with x ≥ 0."""
+
+    def flow_signals(self) -> Floats:
+        """(signals, V) What a unit of each variable yields."""
+        return self.signals
+
+    def spare_choices(self) -> float:
+        """How many more variables are usable than one policy needs."""
+        return self.usable.sum() - self.equations
+
+    def basis(self) -> Offsets | None:
+        """One variable for each flow equation, those of the last best policy, if that makes a basis."""
+        return None
+
+    def explorer(self) -> Column | None:
+        """A policy that goes everywhere, for the criteria under which flows can fall into separate parts."""
+        return None

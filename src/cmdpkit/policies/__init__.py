@@ -1,0 +1,1 @@
+"""What every policy can do, and one module to each kind of policy."""

@@ -1,0 +1,1 @@
+"""From the raw cells of any table to columns of labels, numbers and times."""

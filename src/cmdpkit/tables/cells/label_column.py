@@ -1,0 +1,173 @@
+"""Columns of labels, as codes into their labels in natural order."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmdpkit import limits
+from cmdpkit.common.arrays import Codes
+from cmdpkit.common.labels import Labels, in_natural_order, look_of, to_label
+from cmdpkit.errors import LimitError
+from cmdpkit.tables.formats.formulas import UNCALCULATED
+from cmdpkit.tables.table import (
+    any_holds,
+    cell_error,
+    distinct_cells,
+    looked_up,
+    matches,
+    narrowed,
+    shown,
+    text_cells,
+    to_numpy,
+    unreadable,
+)
+from cmdpkit.tables.writing import EXPONENT_FORM, unguarded
+
+EMPTY = -1
+MERGE_TEXTS = 500_000
+_PLAIN = r"(?-i)[A-Za-z0-9_][A-Za-z0-9_-]*"
+_SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+_WHOLE = r"0|[1-9][0-9]{0,17}"
+
+
+class LabelColumn:
+    """Takes a column batch by batch, and keeps each different cell once."""
+
+    def __init__(self, name: str, *, admits_errors: bool) -> None:
+        self.name = name
+        self._failures = UNCALCULATED if admits_errors else f"{UNCALCULATED}|{_SPREADSHEET_ERROR}"
+        self.texts = pa.nulls(0, pa.large_string())
+        self.codes: list[Codes] = []
+        """For each batch, positions in `texts`."""
+        self._pending: list[tuple[pa.Array, Codes]] = []
+
+    def add(self, column: pa.Array, rows: Codes) -> None:
+        texts, codes = distinct_cells(column)
+        too_long = to_numpy(pc.utf8_length(texts)) > limits.MAX_LABEL_LENGTH
+        if too_long.any() and too_long[codes].any():
+            row = int(rows[too_long[codes].argmax()])
+            raise LimitError(
+                f"row {row}, column {self.name!r}: the label is past the limit of "
+                f"{limits.MAX_LABEL_LENGTH:,} characters",
+                row=row,
+                column=self.name,
+            )
+        if (has_nul := to_numpy(pc.match_substring(texts, "\0"))).any() and has_nul[codes].any():
+            raise cell_error(rows[has_nul[codes].argmax()], self.name, "the label holds a NUL character")
+        if any_holds(texts, "#") and (failed := matches(texts, self._failures)[codes]).any():
+            text = texts[codes[failed.argmax()]].as_py()
+            problem = unreadable(text, "is a spreadsheet's error, not a label")
+            raise cell_error(rows[failed.argmax()], self.name, problem)
+        self._pending.append((texts.cast(pa.large_string()), narrowed(codes, len(texts))))
+        # Waiting for as many new texts as there are known ones keeps the total work linear.
+        if sum(len(texts) for texts, _ in self._pending) > max(MERGE_TEXTS, 2 * len(self.texts)):
+            self.merge()
+
+    def merge(self) -> None:
+        self.texts, (_, *lookups) = _union([self.texts, *(texts for texts, _ in self._pending)])
+        for lookup, (_, codes) in zip(lookups, self._pending, strict=True):
+            self.codes.append(narrowed(lookup[codes], len(self.texts)))
+        self._pending = []
+
+
+def _union(parts: Sequence[pa.Array]) -> tuple[pa.Array, list[Codes]]:
+    """The different texts in order of first appearance, and where those of each part are among them."""
+    union = pa.concat_arrays(parts).dictionary_encode()
+    return union.dictionary, np.split(to_numpy(union.indices), np.cumsum(list(map(len, parts)))[:-1])
+
+
+@dataclass(frozen=True)
+class Encoded:
+    labels: pa.Array
+    """In natural order."""
+    codes: list[Codes]
+    """For each column. An empty cell is EMPTY."""
+    notes: list[str]
+
+
+def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, limit: int) -> Encoded:
+    """Give the columns one set of labels."""
+    for column in columns:
+        column.merge()
+    texts, lookups = _union([column.texts for column in columns])
+    notes: list[str] = []
+    if matches(texts, _WHOLE).all():
+        # The usual ids need no repair, and there may be millions of them.
+        limits.check_limit(kind, len(texts), limit)
+        order = pc.sort_indices(texts.cast(pa.int64()))
+        labels, code_of_text = texts.take(order), np.empty(len(texts), np.int32)
+        code_of_text[to_numpy(order)] = np.arange(len(texts))
+    else:
+        # Several spellings, and the empty cell, may stand for one label.
+        limits.check_limit(f"spellings of {kind}", len(texts), 2 * min(limit, limits.MAX_STATES))
+        spelled, notes = _repaired(texts, delimiter, columns[0].name)
+        ordered = in_natural_order(filter(None, spelled))
+        limits.check_limit(kind, len(ordered), limit)
+        index = {label: code for code, label in enumerate(ordered)} | {"": EMPTY}
+        labels = text_cells(ordered).dictionary
+        code_of_text = np.fromiter(map(index.__getitem__, spelled), np.int32, len(spelled))
+        if kind != "episodes":
+            notes += _look_alike_notes(ordered, kind)
+    codes = []
+    for column, lookup in zip(columns, lookups, strict=True):
+        code_of_cell = code_of_text[lookup]
+        codes.append(looked_up([(code_of_cell, part) for part in column.codes], np.int32))
+    return Encoded(labels, codes, notes)
+
+
+def used_labels(labels: pa.Array, *columns: Codes) -> tuple[Labels, list[Codes]]:
+    """Only the labels that the rows use, and the columns as codes into those."""
+    used = np.zeros(len(labels) + 1, np.bool_)
+    for codes in columns:
+        used[codes] = True
+    names = labels.to_pylist()
+    if used[:-1].all():
+        return tuple(names), list(columns)
+    renumbered = np.append(np.cumsum(used[:-1]) - 1, EMPTY).astype(np.int32)
+    return tuple(names[at] for at in np.flatnonzero(used[:-1])), [renumbered[codes] for codes in columns]
+
+
+def _repaired(texts: pa.Array, delimiter: str | None, column: str) -> tuple[list[str], list[str]]:
+    """The label that each text stands for, and a note on the first that had to change."""
+    cells = texts.to_pylist()
+    if matches(texts, _PLAIN).all():
+        return cells, []
+    if delimiter is None:
+        labels = list(map(to_label, cells))
+    else:
+        # A column of whole numbers may spell them 3,0 or 3e+00. Among other labels, those are text.
+        whole = rf"-?(?:{_WHOLE})" + (r"(?:\.0)?" if delimiter == "," else r"(?:[.,]0)?")
+        are_ids = matches(texts, rf"\s*(?:{whole}|{EXPONENT_FORM})?\s*").all()
+        labels = [to_label(_as_whole(cell) if are_ids else unguarded(_unquoted(cell))) for cell in cells]
+    for cell, label in zip(cells, labels, strict=True):
+        if cell.strip() != label:
+            return labels, [
+                f"In column {column!r}, labels such as {shown(cell)} were read as {shown(label)}."
+            ]
+    return labels, []
+
+
+def _as_whole(cell: str) -> str:
+    if not re.search("[,eE]", cell):
+        return cell
+    number = Decimal(cell.replace(",", "."))
+    return str(int(number)) if number == number.to_integral() else cell
+
+
+def _unquoted(cell: str) -> str:
+    """After a space, the CSV parser takes a quote for part of the cell."""
+    quoted = cell.startswith(" ") and re.fullmatch(r'"(.*)"', cell.strip())
+    return quoted[1].replace('""', '"') if quoted else cell.strip()
+
+
+def _look_alike_notes(labels: Labels, kind: str) -> list[str]:
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (other := seen.setdefault(look_of(label), label)) != label:
+            return [f"{shown(other)} and {shown(label)} look alike, but are different {kind}."]
+    return []

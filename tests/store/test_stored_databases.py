@@ -1,0 +1,95 @@
+"""Each database that an earlier version wrote still opens, and says all that it said then."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from sqlalchemy import func, select
+
+from cmdpkit.data.digests import log_digest
+from cmdpkit_app.store.encoding.chunks import pack, save_chunks
+from cmdpkit_app.store.encoding.records import load_log
+from cmdpkit_app.store.sql.schema import datasets, metadata
+from cmdpkit_app.store.tasks import load_task
+from tests.api import inputs, stored
+from tests.api.bare import Bare
+from tests.api.inputs import get, refusal
+from tests.offline.logs import END, always, evaluate, log_of, problem_of
+
+REVISIONS = sorted(path.name.split(".")[0] for path in stored.FOLDER.glob("*.sql.gz"))
+
+
+def open_stored(revision, folder):
+    def read(suffix):
+        return gzip.decompress((stored.FOLDER / f"{revision}.{suffix}.gz").read_bytes()).decode()
+
+    with closing(sqlite3.connect(folder / "stored.sqlite")) as connection:
+        connection.executescript(read("sql"))
+    api = Bare(folder, database_url=f"sqlite:///{folder / 'stored.sqlite'}", api_key=stored.KEY)
+    api.key = stored.KEY
+    return api, json.loads(read("json"))
+
+
+def as_then(now, then):
+    """Today's reply without the fields that were added since."""
+    if isinstance(then, dict):
+        return {name: as_then(now[name], value) for name, value in then.items()}
+    if isinstance(then, list):
+        return [as_then(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+def test_the_newest_stored_database_has_a_record_in_each_table(tmp_path):
+    with open_stored(REVISIONS[-1], tmp_path)[0] as api, api.database.read() as connection:
+        rows = {
+            name: connection.scalar(select(func.count()).select_from(table))
+            for name, table in metadata.tables.items()
+        }
+    assert [name for name, count in rows.items() if not count] == []
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_stored_database_reads_back_and_works(revision, tmp_path):
+    api, said = open_stored(revision, tmp_path)
+    ids = said["ids"]
+    with api:
+        for path, reply in said["replies"].items():
+            assert as_then(get(api, path), reply) == reply, path
+        by_cookie = {"Authorization": "", "Cookie": said["cookie"]}
+        assert api.http.get("/v1/jobs", headers=by_cookie).status_code == 200
+
+        request = {"algorithm": "evaluate", "problem_id": ids["problem"], "dataset_id": None, "options": {}}
+        for policy, value in (("policy", 10), ("plan", inputs.OPTIMUM)):
+            output = load_task(api.database, request | {"policy_id": ids[policy]}).run()
+            assert output.result.objective.value == pytest.approx(value)
+
+        with api.database.read() as connection:
+            log = load_log(connection, ids["dataset"])
+            assert log_digest(log) == connection.scalar(select(datasets.c.digest))
+        assert log.signals["pay"].mean() == said["replies"]["datasets"]["items"][0]["signals"]["pay"]["mean"]
+        reused = request | {"dataset_id": ids["dataset"], "policy_id": ids["adaptive-dpdl"]}
+        assert "learned this policy" in refusal(api.http.post("/v1/jobs", json=reused), 422)["detail"]
+
+        assert get(api, ids["frozen"])["learned_from"] == 1
+        chances = [row["probability"] for row in get(api, f"{ids['learner']}/policy", step=0)["rows"]]
+        assert sum(chances) == pytest.approx(2)
+        receipts = [
+            api.http.post(f"/v1/{ids['learner']}/episodes", json=stored.batch(name)).json()
+            for name in ("first", "second")
+        ]
+        assert [(each["repeated"], each["episodes"]) for each in receipts] == [(True, 1), (False, 2)]
+
+
+def test_a_log_that_the_first_release_read_selectively_supports_no_certificate(tmp_path):
+    log = log_of((900, 0, 0, 0, 1, 1), (100, 0, 0, END, 1, 1))
+    fields = {"states": log.states, "actions": log.actions, "defects": {}}
+    fields["notes"] = ["Last rows that were cut off have no next state, and give no transition (300)."]
+    arrays = {name: getattr(log, name) for name in ("state", "action", "next_state", "terminated")}
+    arrays |= {f"signal:{name}": log.signals["cost"] for name in ("reward", "cost", "pscore")}
+    with Bare(tmp_path) as api, api.database.write() as connection:
+        save_chunks(connection, "old", pack(fields, arrays))
+        opened = load_log(connection, "old")
+    assert (opened.propensity == 1).all()
+    assert "Upload the file again" in evaluate(problem_of(9), opened, always(0)).certificate.reason
