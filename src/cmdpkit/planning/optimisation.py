@@ -102,7 +102,7 @@ def find_optimum(
 
 
 def look_closer(spec: Spec, found: Plan, values: PolicyValues) -> Plan | None:
-    """MixtureSearch again, if a budget, or the excess of a policy with these values, was too small to be seen."""
+    """Search again, if a budget, or the excess of a policy with these values, was too small to be seen."""
     sizes = np.full(len(spec.signals), np.inf)
     for budget in spec.budgets:
         each = values.sums[budget.signal]

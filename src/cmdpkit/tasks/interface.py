@@ -1,7 +1,6 @@
 """What every algorithm is: a plain function of an instance, options, a generator and a progress callback."""
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
@@ -38,10 +37,11 @@ def curve_point(
     """
     point = {"iteration": iteration, "objective": objective}
     for kind, numbers in by_budget.items():
-        join = {"lambda": operator.add, "violation": max}.get(kind, lambda first, _: first)
-        for budget, number in zip(spec.budgets, numbers, strict=True):
+        for budget, number in zip(spec.budgets, map(float, numbers), strict=True):
             name = f"{kind}:{budget.signal}"
-            point[name] = join(point[name], float(number)) if name in point else float(number)
+            if (first := point.get(name)) is not None:
+                number = {"lambda": first + number, "violation": max(first, number)}.get(kind, first)
+            point[name] = number
     return {name: number for name, number in point.items() if math.isfinite(number)}
 
 

@@ -19,8 +19,8 @@ FALLBACK_REASON = (
 )
 FALLBACK_NOTE = (
     "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "
-    "and can flatter it, though they allow for the optimism that the same method showed in a pilot on half "
-    "of the log. That pilot also decides whether it is called better than the logged behaviour."
+    "and can flatter it, though they allow for the optimism that the same method showed in a trial on half "
+    "of the log. That trial also decides whether it is called better than the logged behaviour."
 )
 
 
