@@ -12,6 +12,7 @@ from cmdpkit.data.digests import log_digest
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.policies.table import Policy
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance, build_instance
@@ -42,7 +43,7 @@ def default_algorithm(*, has_data: bool, has_policy: bool) -> str:
 @dataclass(frozen=True, eq=False)
 class Output:
     result: Result
-    policy: Policy | None
+    policy: AnyPolicy | None
     options: Record
     """The options as used, with each automatic choice filled in."""
 
@@ -76,7 +77,7 @@ def prepare(
     problem: Problem,
     *,
     log: Log | None = None,
-    policy: Policy | None = None,
+    policy: AnyPolicy | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Task:
     """Check a request in full. Raises InputError, with the cause, if it cannot work."""
@@ -89,7 +90,7 @@ def prepare(
     return Task(algorithm, instance, parsed, _learned_from(log, policy))
 
 
-def _learned_from(log: Log | None, policy: Policy | None) -> tuple[str, ...]:
+def _learned_from(log: Log | None, policy: AnyPolicy | None) -> tuple[str, ...]:
     if policy is None:
         return () if log is None else (log_digest(log),)
     if log is not None and policy.learned_from and log_digest(log) in policy.learned_from:
@@ -107,7 +108,7 @@ def _blind(instance: Instance) -> Instance:
 
 
 def _check_inputs(
-    name: str, algorithm: Algorithm[Any], problem: Problem, log: Log | None, policy: Policy | None
+    name: str, algorithm: Algorithm[Any], problem: Problem, log: Log | None, policy: AnyPolicy | None
 ) -> None:
     criterion, needs = problem.spec.criterion.type, algorithm.needs
     if criterion not in algorithm.criteria:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cmdpkit.algorithms import Output, default_algorithm, prepare
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.summary import format_input_notes
 from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.policies import read_policy
@@ -34,7 +34,7 @@ def solve(
     data: "Log | pd.DataFrame | str | Path | None" = None,
     *,
     algorithm: str | None = None,
-    policy: "Policy | pd.DataFrame | str | Path | None" = None,
+    policy: "AnyPolicy | pd.DataFrame | str | Path | None" = None,
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
     progress: Callable[[float], object] | None = None,
@@ -46,7 +46,7 @@ def solve(
     """
     problem = problem if isinstance(problem, Problem) else read_problem(problem)
     log = data if data is None or isinstance(data, Log) else read_log(data)
-    policy = policy if policy is None or isinstance(policy, Policy) else read_policy(policy)
+    policy = policy if policy is None or isinstance(policy, AnyPolicy) else read_policy(policy)
     algorithm = algorithm or default_algorithm(has_data=log is not None, has_policy=policy is not None)
     task = prepare(algorithm, problem, log=log, policy=policy, options=options)
     curves: list[Point] = []

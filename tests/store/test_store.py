@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import CheckConstraint, func, inspect, select
 
-from cmdpkit.data.digests import log_digest, policy_digest
+from cmdpkit.data.digests import log_digest
 from cmdpkit.data.transitions import NO_STATE, Defect
 from cmdpkit.errors import ServiceError
 from cmdpkit.examples.machine import machine
@@ -159,5 +159,5 @@ def test_a_logs_digest_follows_its_transitions_and_not_their_form():
 def test_a_policys_digest_survives_a_spreadsheets_rounding():
     for policy in map(random_policy, range(20)):
         rounded = Policy.from_rows(**contents(policy) | {"probability": policy.probability.round(9)})
-        assert policy_digest(rounded) == policy_digest(policy)
-    assert len({policy_digest(random_policy(seed)) for seed in range(20)}) == 20
+        assert rounded.digest() == policy.digest()
+    assert len({random_policy(seed).digest() for seed in range(20)}) == 20

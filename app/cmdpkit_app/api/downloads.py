@@ -10,7 +10,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from cmdpkit.common.arrays import Offsets
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.http_records import Curves, Sent
 from cmdpkit.tables.writing import csv_chunks
 from cmdpkit_app.api.dependencies import Cursor
@@ -57,8 +57,8 @@ def _csv_reply(text: Iterable[str], name: str) -> Response:
     )
 
 
-def policy_reply(policy: Policy, query: PolicyQuery, name: str) -> Response:
-    matches = _matching_rows(policy, query)
+def policy_reply(policy: AnyPolicy, query: PolicyQuery, name: str) -> Response:
+    matches = policy.matching(query.search, query.step)
     start = int(query.cursor or 0)
     stop = _end_of_page(policy, matches, start, query.limit)
     blocks = np.split(matches[start:stop], range(_BLOCK_ROWS, stop - start, _BLOCK_ROWS))
@@ -69,26 +69,14 @@ def policy_reply(policy: Policy, query: PolicyQuery, name: str) -> Response:
     return StreamingResponse(_policy_json(policy, blocks, ending), media_type="application/json")
 
 
-def _matching_rows(policy: Policy, query: PolicyQuery) -> Offsets:
-    wanted = np.ones(len(policy), np.bool_)
-    if search := query.search.casefold():
-        wanted &= np.array([search in label.casefold() for label in policy.states])[policy.state]
-    if query.step is not None and policy.step is not None:
-        wanted &= policy.step == query.step
-    return np.flatnonzero(wanted)
-
-
-def _end_of_page(policy: Policy, matches: Offsets, start: int, limit: int | None) -> int:
+def _end_of_page(policy: AnyPolicy, matches: Offsets, start: int, limit: int | None) -> int:
     if limit is None or start + limit >= len(matches):
         return len(matches)
-    rows = matches[start : start + limit + 1]
-    changes = np.diff(policy.state[rows]) != 0
-    if policy.step is not None:
-        changes |= np.diff(policy.step[rows]) != 0
+    changes = np.diff(policy.situations()[matches[start : start + limit + 1]]) != 0
     return start + (int(np.flatnonzero(changes)[-1]) + 1 if changes.any() else limit)
 
 
-def _policy_json(policy: Policy, blocks: list[Offsets], ending: dict[str, Any]) -> Iterator[bytes]:
+def _policy_json(policy: AnyPolicy, blocks: list[Offsets], ending: dict[str, Any]) -> Iterator[bytes]:
     for at, rows in enumerate(blocks):
         yield (b"," if at else b'{"rows":[') + to_json(list(policy.rows(rows)))[1:-1]
     yield b"]," + to_json(ending)[1:]

@@ -23,7 +23,6 @@ from cmdpkit.online.live_records import (
     LearnerRequest,
     Receipt,
 )
-from cmdpkit.policies.table import Policy
 from cmdpkit.results.http_records import Curves, Page
 from cmdpkit_app.store.curves import thinned
 from cmdpkit_app.store.encoding import stored_rows
@@ -78,7 +77,7 @@ def delete_learner(database: Database, learner_id: str) -> None:
         stored_rows.remove(connection, learners, learner_id)
 
 
-def current_policy(database: Database, learner_id: str) -> Policy:
+def current_policy(database: Database, learner_id: str) -> AnyPolicy:
     with database.read() as connection:
         return _resume(connection, stored_rows.get(connection, learners, learner_id)).policy()
 
@@ -143,7 +142,7 @@ def list_frozen(database: Database, learner_id: str, limit: int, cursor: str | N
     return Page[FrozenPolicy](items=[_describe(row, spec) for row in rows], next_cursor=cursor)
 
 
-def frozen_policy(database: Database, learner_id: str, frozen_id: str) -> Policy:
+def frozen_policy(database: Database, learner_id: str, frozen_id: str) -> AnyPolicy:
     with database.read() as connection:
         _frozen_row(connection, learner_id, frozen_id)
         return load_policy(connection, frozen_id)

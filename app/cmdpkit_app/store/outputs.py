@@ -6,8 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, literal, select, update
 
 from cmdpkit.algorithms import Output
-from cmdpkit.data.digests import policy_digest
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit_app.store.encoding.chunks import Packed, save_chunks
 from cmdpkit_app.store.encoding.records import pack_policy
 from cmdpkit_app.store.sql.schema import datasets, jobs, lineage
@@ -32,7 +31,7 @@ def pack_output(output: Output) -> PackedOutput:
     }
     if policy is None:
         return PackedOutput(columns, None, None)
-    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_policy(policy), policy_digest(policy))
+    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_policy(policy), policy.digest())
 
 
 def save_output(connection: Connection, job_id: str, output: PackedOutput) -> None:
@@ -49,7 +48,7 @@ def save_output(connection: Connection, job_id: str, output: PackedOutput) -> No
     connection.execute(insert(lineage).from_select(["policy_digest", "job_id", "dataset_digest"], learned))
 
 
-def with_lineage(connection: Connection, policy: Policy) -> Policy:
+def with_lineage(connection: Connection, policy: AnyPolicy) -> AnyPolicy:
     """Adds the logs that any job learned this same policy from, which an edited download may not name."""
-    known = select(lineage.c.dataset_digest).where(lineage.c.policy_digest == policy_digest(policy))
+    known = select(lineage.c.dataset_digest).where(lineage.c.policy_digest == policy.digest())
     return replace(policy, learned_from=tuple(sorted({*policy.learned_from, *connection.scalars(known)})))

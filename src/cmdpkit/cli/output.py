@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from cmdpkit.policies.table import Policy
     from cmdpkit.results.result import Result
 
 

@@ -12,53 +12,37 @@ from numpy.typing import NDArray
 
 from cmdpkit.common.labels import Labels
 from cmdpkit.data.transitions import NO_STATE, Log
-from cmdpkit.policies.table import Policy
 
 Hashes = NDArray[np.uint64]
 
 # A block's hashes stay in the processor's cache.
 _BLOCK_ROWS = 1 << 15
-# Probabilities are compared to one part in this many, since an upload renormalises them. The offset keeps
-# round numbers away from the edges of the bins.
-_PROBABILITY_BINS = 10_000
-_BIN_OFFSET = 1 / np.pi
 
 
 def log_digest(log: Log) -> str:
     """Of the transitions alone, so that adding or rescaling a signal does not make old data new."""
-    states, actions = _label_hashes(log.states), _label_hashes(log.actions)
+    states, actions = label_hashes(log.states), label_hashes(log.actions)
     # Rows with no successor come and go with `last_row`, so they count only where there are no others.
     keep_all = log.next_state.max(initial=NO_STATE) == NO_STATE
     sums = []
-    for rows in _blocks(len(log)):
+    for rows in blocks(len(log)):
         successor = log.next_state[rows]
         columns = [states[log.state[rows]], actions[log.action[rows]]]
         if not keep_all:
             columns.append(states[successor])
-        sums.append(_row_hashes(*columns).sum(where=keep_all | (successor != NO_STATE)))
-    return _total(sums)
+        sums.append(row_hashes(*columns).sum(where=keep_all | (successor != NO_STATE)))
+    return digest_of(sums)
 
 
-def policy_digest(policy: Policy) -> str:
-    states, actions = _label_hashes(policy.states), _label_hashes(policy.actions)
-    sums = []
-    for rows in _blocks(len(policy)):
-        bins = (policy.probability[rows] * _PROBABILITY_BINS + _BIN_OFFSET).astype(np.uint64)
-        step = [] if policy.step is None else [policy.step[rows].astype(np.uint64)]
-        hashes = _row_hashes(states[policy.state[rows]], actions[policy.action[rows]], bins, *step)
-        sums.append(hashes.sum(where=bins > 0))
-    return _total(sums)
-
-
-def _blocks(rows: int) -> Iterator[slice]:
+def blocks(rows: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))
 
 
-def _label_hashes(labels: Labels) -> Hashes:
+def label_hashes(labels: Labels) -> Hashes:
     return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in labels), "<u8")
 
 
-def _row_hashes(*columns: Hashes) -> Hashes:
+def row_hashes(*columns: Hashes) -> Hashes:
     hashes = np.zeros_like(columns[0])
     for column in columns:
         hashes += column
@@ -67,5 +51,5 @@ def _row_hashes(*columns: Hashes) -> Hashes:
     return hashes
 
 
-def _total(sums: list[np.uint64]) -> str:
+def digest_of(sums: list[np.uint64]) -> str:
     return f"{np.sum(sums, dtype=np.uint64):016x}"

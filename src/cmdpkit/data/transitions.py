@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.common.labels import Labels, positions, preview
+from cmdpkit.data.episodes import Episodes
 from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
 
@@ -176,8 +178,12 @@ class Log(Transitions):
     @property
     def steps(self) -> Offsets:
         """Each row's place in its episode, from 0. It is 0 throughout for rows with no known order."""
-        first = np.arange(len(self) + 1) if self.episode_first is None else self.episode_first
-        return np.arange(len(self)) - np.repeat(first[:-1], np.diff(first))
+        return self.order.step
+
+    @cached_property
+    def order(self) -> Episodes:
+        """Its episodes, or each row alone where they have no known order."""
+        return Episodes(np.arange(len(self) + 1) if self.episode_first is None else self.episode_first)
 
     def without_last_rows(self, dropped: Flags) -> Self:
         kept = ~dropped

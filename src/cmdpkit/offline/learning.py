@@ -16,9 +16,9 @@ from cmdpkit.offline.bounds.evidence import Evidence
 from cmdpkit.offline.bounds.judgement import Judgement, judge
 from cmdpkit.offline.counts.outcomes import OutcomeIndex
 from cmdpkit.offline.report.result import report_fallback, report_judgement
-from cmdpkit.offline.study.curves import CurveWriter
 from cmdpkit.offline.study.options import MAX_PSI, LearningOptions
 from cmdpkit.offline.study.split import split_log
+from cmdpkit.offline.training.curves import CurveWriter
 from cmdpkit.offline.training.fallback import fall_back
 from cmdpkit.offline.training.rounds import Rounds, Verifier
 from cmdpkit.offline.training.search import Candidate

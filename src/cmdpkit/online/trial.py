@@ -20,7 +20,7 @@ from cmdpkit.online import refutation
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.learners.experience import Setting
 from cmdpkit.online.live_records import Episode
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
 from cmdpkit.results.result import Objective
 
@@ -107,7 +107,7 @@ class Trial(Record):
         tallies = {signal: SignalTotals(declared=declared.get(signal)) for signal in spec.signals}
         return cls(confidence=confidence, ordinal=ordinal, tallies=tallies)
 
-    def adding(self, setting: Setting, policy: Policy, episodes: Sequence[Episode]) -> Self:
+    def adding(self, setting: Setting, policy: AnyPolicy, episodes: Sequence[Episode]) -> Self:
         spec, batch = setting.spec, read_episodes(setting, episodes, as_evidence=True)
         against_policy = refutation.against_policy(
             setting, policy.on_pairs(setting.space, setting.horizon), batch

@@ -1,35 +1,34 @@
 """A policy as a table in the user's labels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from cmdpkit.common.arrays import Codes, Floats, Offsets, normalise
 from cmdpkit.common.labels import Labels, positions, to_label
+from cmdpkit.data.digests import blocks, digest_of, label_hashes, row_hashes
 from cmdpkit.data.space import NO_PAIR, Space
 from cmdpkit.errors import InputError
+from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of
 
-if TYPE_CHECKING:
-    import pandas as pd
+# Probabilities are compared to one part in this many, since an upload renormalises them. The offset keeps
+# round numbers away from the edges of the bins.
+_PROBABILITY_BINS = 10_000
+_BIN_OFFSET = 1 / np.pi
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Policy:
+class Policy(AnyPolicy):
     """One row for each action with a positive probability, sorted by step, state and action."""
 
-    states: Labels
-    actions: Labels
+    kind = "table"
     state: Codes
     action: Codes
     probability: Floats
     step: Codes | None = None
     """From 0, for a policy that changes with time."""
-    notes: tuple[str, ...] = ()
-    learned_from: tuple[str, ...] = ()
-    """The digests of the logs that it was learned from, which cannot judge it fairly."""
 
     @classmethod
     def from_pairs(cls, space: Space, probability: Floats) -> Self:
@@ -45,41 +44,30 @@ class Policy:
         )
 
     @classmethod
-    def from_rows(
-        cls,
-        *,
-        states: Labels,
-        actions: Labels,
-        state: Codes,
-        action: Codes,
-        probability: Floats,
-        step: Codes | None = None,
-        notes: tuple[str, ...] = (),
-        learned_from: tuple[str, ...] = (),
-    ) -> Self:
+    def from_rows(cls, **columns: Any) -> Self:
         """From a user's rows, in any order, with probabilities that are finite and not negative."""
-        situation = _situations(step, state, states)
-        order = np.lexsort((action, situation))
+        given = cls(**columns)
+        situation, state, step = given.situations(), given.state, given.step
+        order = np.lexsort((given.action, situation))
 
         def describe(position: int) -> str:
-            return _describe(states[state[order[position]]], None if step is None else step[order[position]])
+            return _describe(
+                given.states[state[order[position]]], None if step is None else step[order[position]]
+            )
 
         group = np.unique(situation[order], return_inverse=True)[1]
-        probability, repairs = normalise(probability[order], group, describe, field="policy")
+        probability, repairs = normalise(given.probability[order], group, describe, field="policy")
         rows = order[probability > 0]
-        return cls(
-            states=states,
-            actions=actions,
+        return replace(
+            given,
             state=state[rows],
-            action=action[rows],
+            action=given.action[rows],
             probability=probability[probability > 0],
             step=None if step is None else step[rows],
-            notes=notes + repairs,
-            learned_from=learned_from,
+            notes=given.notes + repairs,
         )
 
     def on_pairs(self, space: Space, horizon: int | None) -> Floats:
-        """In a solver's form. Raises unless it takes only allowed actions and covers every state."""
         if self.step is not None and horizon is None:
             raise InputError("a policy with steps needs the finite_horizon criterion", field="policy")
         state = positions(self.states, space.states, "state", field="policy")[self.state]
@@ -111,52 +99,52 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy: {len(self):,} rows, {len(self.states):,} states, {len(self.actions):,} actions>"
 
-    def probabilities(self, state: object, step: int | None = None) -> dict[str, float]:
-        """The probability of each action that the policy may take in a state."""
-        if self.step is not None and step is None:
+    def predict_proba(self, rows: Cases) -> Floats:
+        cells, steps = column_of(rows, "state"), None if self.step is None else column_of(rows, "step")
+        if cells is None:
+            raise InputError("this policy needs the state of every row", field="state")
+        if self.step is not None and steps is None:
             raise InputError("this policy changes with time, so it needs the step", field="step")
-        label = to_label(state)
-        step = None if self.step is None else step
-        chances: dict[str, float] = {}
-        if label in self._state_codes:
-            situation = (step or 0) * len(self.states) + self._state_codes[label]
-            for row in range(*np.searchsorted(self._situations, [situation, situation + 1])):
-                action = self.actions[self.action[row]]
-                chances[action] = chances.get(action, 0.0) + float(self.probability[row])
-        if not chances:
-            raise InputError(f"the policy has no action for {_describe(label, step)}", field="state")
+        labels, step = list(map(to_label, cells)), None if steps is None else np.asarray(steps, np.int64)
+        state = np.array([self._state_codes.get(label, -1) for label in labels], np.int32)
+        wanted = np.where(state < 0, -1, _situations(step, state, self.states))
+        first, stop = (np.searchsorted(self.situations(), wanted, side) for side in ("left", "right"))
+        if (unknown := first == stop).any():
+            row = unknown.argmax()
+            missing = _describe(labels[row], None if step is None else step[row])
+            raise InputError(f"the policy has no action for {missing}", field="state")
+        case, chances = (
+            np.repeat(np.arange(len(labels)), stop - first),
+            np.zeros((len(labels), len(self.actions))),
+        )
+        own = np.arange(len(case)) + (stop - np.cumsum(stop - first))[case]
+        np.add.at(chances, (case, self.action[own]), self.probability[own])
         return chances
 
-    def act(self, state: object, step: int | None = None, *, rng: np.random.Generator | None = None) -> str:
-        """Draw the label of an action."""
-        chances = self.probabilities(state, step)
-        return list(chances)[np.random.default_rng(rng).choice(len(chances), p=list(chances.values()))]
-
-    def columns(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
-        """The table as it is saved, or some of its rows, by column."""
-        columns = self._choices(rows)
-        if self.learned_from:
-            columns["learned_from"] = [" ".join(f"log-{each}" for each in self.learned_from)] * len(
-                columns["state"]
-            )
-        return columns
-
-    def _choices(self, rows: slice | Offsets) -> dict[str, list[Any]]:
+    def choices(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
         return ({} if self.step is None else {"step": self.step[rows].tolist()}) | {
             "state": [self.states[code] for code in self.state[rows].tolist()],
             "action": [self.actions[code] for code in self.action[rows].tolist()],
             "probability": self.probability[rows].tolist(),
         }
 
-    def rows(self, rows: slice | Offsets = slice(None)) -> Iterator[dict[str, Any]]:
-        columns = self._choices(rows)
-        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    def situations(self) -> Offsets:
+        return self._situations
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The table as a DataFrame. Needs pandas."""
-        import pandas as pd
+    def matching(self, text: str, step: int | None) -> Offsets:
+        wanted = np.ones(len(self), np.bool_) if step is None or self.step is None else self.step == step
+        if text := text.casefold():
+            wanted &= np.array([text in label.casefold() for label in self.states])[self.state]
+        return np.flatnonzero(wanted)
 
-        return pd.DataFrame(self.columns())
+    def digest(self) -> str:
+        states, actions, sums = label_hashes(self.states), label_hashes(self.actions), []
+        for rows in blocks(len(self)):
+            bins = (self.probability[rows] * _PROBABILITY_BINS + _BIN_OFFSET).astype(np.uint64)
+            step = [] if self.step is None else [self.step[rows].astype(np.uint64)]
+            hashes = row_hashes(states[self.state[rows]], actions[self.action[rows]], bins, *step)
+            sums.append(hashes.sum(where=bins > 0))
+        return digest_of(sums)
 
     @cached_property
     def _state_codes(self) -> dict[str, int]:
@@ -167,7 +155,7 @@ class Policy:
         return _situations(self.step, self.state, self.states)
 
 
-def _situations(step: Codes | None, state: Codes, states: Labels) -> Offsets:
+def _situations(step: Codes | Offsets | None, state: Codes, states: Labels) -> Offsets:
     """One sortable number for each step and state."""
     return state.astype(np.int64) + (0 if step is None else step.astype(np.int64) * len(states))
 

@@ -12,7 +12,7 @@ from cmdpkit.data.space import Space
 from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 
 # With fewer, the variance of an estimated initial distribution is itself too uncertain.
 MIN_EPISODES_FOR_INITIAL = 30
@@ -31,7 +31,7 @@ class Instance:
     """The policy to evaluate: (K,), or (H, K) under a finite horizon."""
 
 
-def build_instance(problem: Problem, log: Log | None = None, policy: Policy | None = None) -> Instance:
+def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy | None = None) -> Instance:
     spec = problem.spec
     tables = [table for table in (log, policy) if table is not None]
     if log is not None and problem.model is None:

@@ -1,5 +1,6 @@
 """Problems, logs and policies, to chunks and back."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,7 +14,8 @@ from cmdpkit.data.problem import Problem
 from cmdpkit.data.space import Space
 from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Defect, Log
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.kinds import POLICY_KINDS
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.tables.roles import candidates
 from cmdpkit_app.store.encoding.chunks import Arrays, Packed, load_chunks, pack
 
@@ -21,7 +23,6 @@ _LABELS = ("states", "actions")
 _SPACE = ("terminal", "pair_state", "pair_action")
 _OUTCOMES = ("next_state", "ends", "probability")
 _LOG = ("state", "action", "next_state", "terminated", "episode_first", "propensity")
-_POLICY = ("state", "action", "probability", "step")
 _SIGNAL = "signal:"
 
 
@@ -86,14 +87,17 @@ def _as_read_today(log: Log) -> Log:
     return log
 
 
-def pack_policy(policy: Policy) -> Packed:
-    return pack(_take(policy, *_LABELS, "notes", "learned_from"), _take(policy, *_POLICY))
+def pack_policy(policy: AnyPolicy) -> Packed:
+    values = _take(policy, *(field.name for field in dataclasses.fields(policy)))
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    return pack({"kind": policy.kind} | {name: values[name] for name in values.keys() - arrays}, arrays)
 
 
-def load_policy(connection: Connection, owner_id: str) -> Policy:
+def load_policy(connection: Connection, owner_id: str) -> AnyPolicy:
     """By the id of an uploaded policy, or of the job that returned it."""
     fields, arrays = load_chunks(connection, owner_id)
-    return Policy(**_tuples(fields, *_LABELS, "notes", "learned_from"), **_pick(arrays, *_POLICY))
+    kind = POLICY_KINDS[fields.pop("kind", "table")]
+    return kind(**_tuples(fields, *fields) | _pick(arrays, *arrays))
 
 
 def _steps(space: Space, arrays: Arrays) -> Iterator[Dynamics]:

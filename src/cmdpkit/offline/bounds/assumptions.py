@@ -6,10 +6,11 @@ import numpy as np
 
 from cmdpkit.certificates.markov_test import SHIFT, Departure
 from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.data.criteria import Discounted
+from cmdpkit.offline.bounds.episode_length import outlasts
 from cmdpkit.offline.bounds.evidence import Evidence
 from cmdpkit.offline.counts.outcomes import OutcomeIndex
 from cmdpkit.offline.counts.residuals import departures
-from cmdpkit.offline.study.promises import outlasts
 
 
 def checked(evidence: Evidence, outcomes: OutcomeIndex, half: Flags, policy: Floats) -> Evidence:
@@ -25,7 +26,11 @@ def checked(evidence: Evidence, outcomes: OutcomeIndex, half: Flags, policy: Flo
             refutation="The propensity varies within a state and action, so the behaviour saw more than the "
             "state. The finite_sample basis cannot weigh by it: use large_sample.",
         )
-    if spec.discount == 1 and np.isfinite(steps) and outlasts(outcomes.whole, steps, evidence.tick):
+    if (
+        steps < spec.criterion.most_steps
+        and spec.discount == 1
+        and outlasts(outcomes.whole, steps, evidence.tick)
+    ):
         return replace(
             evidence,
             refutation=f"The log shows a way of acting whose episodes have more than the promised {steps:g} "
@@ -73,7 +78,7 @@ def assumptions(evidence: Evidence) -> list[str]:
             "The estimate's error is close to normal. An outcome that was never seen may have the worst "
             "value of the range, and lead to the state with the worst estimated cost-to-go."
         )
-    if spec.discount < 1:
+    if isinstance(spec.criterion, Discounted):
         assumed.append("An action or state with no rows costs the worst of the range for ever.")
     if options.max_episode_length:
         assumed.append(f"No episode lasts more than {options.max_episode_length:,} steps.")

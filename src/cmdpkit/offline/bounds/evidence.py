@@ -57,10 +57,8 @@ class Evidence:
     @property
     def most_steps(self) -> float:
         """The most discounted steps that an episode has left on average. Infinite if that is not known."""
-        options, counts = self.options, self.counts
-        by_discount = counts.horizon if counts.discount < 1 else None
-        limits = (by_discount, options.max_episode_length, options.max_mean_remaining_steps)
-        return min(filter(None, limits), default=np.inf)
+        promises = (self.options.max_episode_length, self.options.max_mean_remaining_steps)
+        return min([self.spec.criterion.most_steps, *filter(None, promises)])
 
     def worst(self, sides: Sides) -> Floats:
         """(I,) The worst cost-to-go, and infinite where nothing bounds it."""
@@ -80,14 +78,7 @@ class Evidence:
         if not (bounded.any() and counts.starts):
             return np.full(len(sides), np.inf)
         most = np.where(bounded, self.worst(sides), sides.worst)
-        if self.options.basis == "finite_sample":
-            closed = self.spec.states is not None
-            bound = finite_sample_bound(
-                counts, estimate.policy, sides, most, closed=closed, delta=delta, tick=self.tick
-            )
-        else:
-            whole = self.whole if self.may_hide_states else None
-            bound = large_sample_bound(Spread(estimate, sides, most), whole, self.known, delta)
+        bound = BOUNDS[self.options.basis](self, estimate, sides, most, delta)
         bound += 0 if self.allowance is None else self.allowance[sides.signal]
         # An estimate past the promised range is evidence against the promise.
         most = np.where(estimate.value(sides) > sides.worst_rest, np.inf, most)
@@ -97,3 +88,20 @@ class Evidence:
     def lower(self, estimate: Estimate) -> Floats:
         """(I,) Bounds from below on all the budgets' costs at once, since any one of them can convict."""
         return -self.upper(estimate, self.sides.flipped(), self.delta / max(len(self.sides), 1))
+
+
+def _large_sample(evidence: Evidence, estimate: Estimate, sides: Sides, most: Floats, delta: float) -> Floats:
+    whole = evidence.whole if evidence.may_hide_states else None
+    return large_sample_bound(Spread(estimate, sides, most), whole, evidence.known, delta)
+
+
+def _finite_sample(
+    evidence: Evidence, estimate: Estimate, sides: Sides, most: Floats, delta: float
+) -> Floats:
+    closed = evidence.spec.states is not None
+    return finite_sample_bound(
+        evidence.counts, estimate.policy, sides, most, closed=closed, delta=delta, tick=evidence.tick
+    )
+
+
+BOUNDS = {"large_sample": _large_sample, "finite_sample": _finite_sample}

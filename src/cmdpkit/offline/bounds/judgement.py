@@ -1,11 +1,12 @@
 """The verdict on one policy, and the certificate that puts it into words."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from cmdpkit.common.arrays import Flags, Floats, finite
+from cmdpkit.certificates.verdict import Finding, build_certificate, joint_verdict
+from cmdpkit.common.arrays import Flags, Floats
 from cmdpkit.common.labels import preview
 from cmdpkit.data.spec import Budget
 from cmdpkit.data.transitions import Log
@@ -14,7 +15,7 @@ from cmdpkit.offline.bounds.evidence import Evidence
 from cmdpkit.offline.counts.loops import loop_rows
 from cmdpkit.offline.counts.plug_in import Estimate
 from cmdpkit.offline.study.promises import describe_lengths
-from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict
+from cmdpkit.results.certificate import Certificate, Verdict
 
 # A reason mentions the pairs with no rows once the policy is this likely to take one.
 NOTABLE_UNSUPPORTED = 0.01
@@ -39,19 +40,18 @@ class Judgement:
         return self.upper <= self.evidence.sides.limit
 
     @cached_property
-    def lower(self) -> Floats:
-        return self.evidence.lower(self.estimate)
-
-    @cached_property
-    def broken(self) -> Flags:
+    def findings(self) -> list[Finding]:
         sides = self.evidence.sides
-        if self.kept.all() or not (self.tests_violation and sides.declared.all()):
-            return np.zeros(len(sides), np.bool_)
-        return ~self.kept & (self.lower > sides.limit)
+        is_tested = self.tests_violation and sides.declared.all() and not self.kept.all()
+        lower = self.evidence.lower(self.estimate) if is_tested else np.full(len(sides), np.nan)
+        numbers = sides.sign[:, None] * np.column_stack((self.costs, self.upper, lower))
+        return [
+            Finding(budget, *each) for budget, each in zip(self.evidence.spec.budgets, numbers, strict=True)
+        ]
 
     @property
     def verdict(self) -> Verdict:
-        return _verdict(bool(self.kept.all()), bool(self.broken.any()))
+        return joint_verdict(self.findings)
 
 
 def judge(evidence: Evidence, policy: Floats, *, tests_violation: bool = True) -> Judgement:
@@ -64,43 +64,22 @@ def judge(evidence: Evidence, policy: Floats, *, tests_violation: bool = True) -
 
 def certificate_of(judgement: Judgement, log: Log, subject: str = "the policy") -> Certificate:
     """`subject` is what the reason calls the policy, if it fails."""
-    evidence = judgement.evidence
-    reports = [
-        ConstraintReport(
-            **budget.as_fields(),
-            value=finite(budget.sign * judgement.costs[at]),
-            bound=finite(budget.sign * judgement.upper[at]),
-            verdict=_verdict(judgement.kept[at], judgement.broken[at]),
-        )
-        for at, budget in enumerate(evidence.spec.budgets)
-    ]
-    return Certificate(
-        verdict=judgement.verdict,
-        basis=evidence.options.basis,
-        confidence=evidence.options.confidence,
-        constraints=reports,
-        reason=_reason(judgement, log, subject),
-        assumptions=assumptions(evidence),
+    evidence, explain = judgement.evidence, partial(_reason, judgement, log, subject)
+    options = evidence.options
+    return build_certificate(
+        judgement.findings, explain, options.basis, options.confidence, assumptions(evidence)
     )
 
 
-def _verdict(kept: bool, broken: bool) -> Verdict:
-    return "certified" if kept else "violated" if broken else "not_certified"
-
-
-def _reason(judgement: Judgement, log: Log, subject: str) -> str:
+def _reason(judgement: Judgement, log: Log, subject: str, verdict: Verdict, deciding: list[Finding]) -> str:
     evidence, budgets, sides = judgement.evidence, judgement.evidence.spec.budgets, judgement.evidence.sides
-    sure = f"{100 * evidence.options.confidence:g}% confidence"
-    if not budgets:
-        return NO_BUDGET
-    if judgement.kept.all():
-        return f"The policy keeps {_name(budgets[0]) if len(budgets) == 1 else 'every budget'}, with {sure}."
-    if judgement.broken.any():
-        at = int(judgement.broken.argmax())
-        budget = budgets[at]
+    sure, budget = f"{100 * evidence.options.confidence:g}% confidence", deciding[0].budget
+    if verdict == "certified":
+        return f"The policy keeps {_name(budget) if len(budgets) == 1 else 'every budget'}, with {sure}."
+    if verdict == "violated":
         return (
             f"With {sure}, {subject} breaks {_name(budget)}: its {budget.signal} is "
-            f"at {'least' if budget.sign > 0 else 'most'} {budget.sign * judgement.lower[at]:.4g}."
+            f"at {'least' if budget.sign > 0 else 'most'} {deciding[0].best:.4g}."
         )
     if not sides.declared.all():
         names = list(dict.fromkeys(budgets[at].signal for at in np.flatnonzero(~sides.declared)))

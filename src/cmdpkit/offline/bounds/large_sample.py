@@ -26,7 +26,7 @@ from math import log
 import numpy as np
 from scipy.special import ndtri
 
-from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.common.arrays import Flags, Floats, shares_of
 from cmdpkit.offline.counts.plug_in import Estimate
 from cmdpkit.offline.counts.sufficient import Counts
 from cmdpkit.offline.study.sides import Sides
@@ -115,7 +115,9 @@ class Spread:
         cubes = deviation * (deviation**2 + 3 * noise) + noise_skew
         by_pair = counts.averaging @ (counts.leverage[:, None] ** 2 * cubes)
         at_start = counts.initial @ (self.to_go - self.value) ** 3 / max(counts.starts, 1) ** 2
-        return _positive_ratio((estimate.weight**2 * estimate.occupancy) @ by_pair + at_start, self.error**2)
+        return shares_of((estimate.weight**2 * estimate.occupancy) @ by_pair + at_start, self.error**2).clip(
+            min=0
+        )
 
     @cached_property
     def _feedback(self) -> Floats:
@@ -128,19 +130,15 @@ class Spread:
         )
         covariance = counts.averaging @ (counts.leverage[:, None] * deviation * counts.at_next_state(rise.T))
         second_order = counts.discount * (estimate.weight * estimate.occupancy) @ covariance
-        return _positive_ratio(second_order, self.error**3)
+        return shares_of(second_order, self.error**3).clip(min=0)
 
 
 def margin(error: Floats, jump: Floats, skew: Floats, feedback: Floats, delta: float) -> Floats:
     """The bound less J, from σ, the largest jump, κ₃/σ² and c."""
     z, power = -ndtri(NORMAL_SHARE * delta), 4 if delta >= 0.001 else 3
     damping = 1 - z * feedback
-    normal = np.divide(z * error, damping, out=np.full(damping.shape, np.inf), where=damping > 0)
+    normal = shares_of(z * error, damping, np.inf)
     return (normal**power + (log(1 / delta) * jump) ** power) ** (1 / power) + (2 * z**2 + 1) / 6 * skew
-
-
-def _positive_ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.zeros(len(below)), where=below > 0).clip(min=0)
 
 
 def large_sample_bound(spread: Spread, whole: Counts | None, known: Flags, delta: float) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cmdpkit.common.arrays import Floats
+from cmdpkit.common.arrays import Floats, shares_of
 from cmdpkit.markov.chain import Chain, Tick, no_tick
 from cmdpkit.markov.recurrence import policy_matrix
 from cmdpkit.offline.counts.loops import loop_rows
@@ -54,8 +54,7 @@ class Estimate:
     @cached_property
     def weight(self) -> Floats:
         """(K,) The occupancy that each of a pair's rows stands for."""
-        rows = self.counts.rows
-        return np.divide(self.occupancy, rows, out=np.zeros(len(rows)), where=rows > 0)
+        return shares_of(self.occupancy, self.counts.rows)
 
     @property
     def informative(self) -> bool:

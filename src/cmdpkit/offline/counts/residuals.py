@@ -11,7 +11,6 @@ import numpy as np
 
 from cmdpkit.certificates.markov_test import Departure, Residuals, find_departure
 from cmdpkit.common.arrays import FLOAT_NOISE, Flags, Floats, Offsets
-from cmdpkit.data.episodes import Episodes
 from cmdpkit.data.spec import Budget
 from cmdpkit.markov.chain import Tick
 from cmdpkit.offline.counts.outcomes import OutcomeIndex
@@ -32,7 +31,7 @@ def departures(outcomes: OutcomeIndex, half: Flags, policy: Floats, tick: Tick) 
     if log.episode_first is None or log.episodes == len(log) or not spec.budgets:
         return {}
     names = list(dict.fromkeys(budget.signal for budget in spec.budgets))
-    step, pair_of_row = Episodes(log.episode_first).step, outcomes.pair_of_row
+    step, pair_of_row = log.steps, outcomes.pair_of_row
     halves = [
         (np.flatnonzero(part), estimate_policy(outcomes.count(~part), policy, tick)) for part in (half, ~half)
     ]

@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from cmdpkit.common.arrays import Floats
+from cmdpkit.common.arrays import Floats, shares_of
 from cmdpkit.offline.engines.deviation import Flow, Payoffs
 
 
@@ -85,7 +85,7 @@ def verify(flow: Flow, occupancy: Floats, fresh_flow: Flow, fresh_payoffs: Payof
 
     `fresh_flow` and `fresh_payoffs` hold those rows' shares and means, with the round's limits, units and φ.
     """
-    weight = np.divide(occupancy, flow.reference, out=np.zeros(len(occupancy)), where=flow.usable)
+    weight = shares_of(occupancy, flow.reference)
     reweighted = weight * fresh_flow.reference
     residual = float(np.abs(fresh_flow.imbalance(reweighted)).sum())
     overspend = (fresh_payoffs.costs @ reweighted - fresh_payoffs.limits) / fresh_payoffs.cost_units

@@ -5,10 +5,10 @@ import numpy as np
 from cmdpkit.common.arrays import finite
 from cmdpkit.common.labels import preview
 from cmdpkit.data.space import NO_PAIR
+from cmdpkit.offline.bounds.comparison import compare, objective_of, values_of
 from cmdpkit.offline.bounds.judgement import Judgement, certificate_of
 from cmdpkit.offline.counts.outcomes import OutcomeIndex
 from cmdpkit.offline.report.advice import advise
-from cmdpkit.offline.report.comparison import compare, objective_of, values_of
 from cmdpkit.offline.training.fallback import Fallback
 from cmdpkit.results.certificate import ConstraintReport
 from cmdpkit.results.result import Outcome, Result

@@ -7,23 +7,19 @@ from cmdpkit.data.episodes import Episodes
 from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
-from cmdpkit.markov.chain import Tick
-from cmdpkit.offline.bounds.finite_sample import kl_radius, worst_mean
-from cmdpkit.offline.counts.sufficient import Counts
 from cmdpkit.tasks.instance import Instance
 
 # The chance that a true promise about a mean is taken for a false one.
 FALSE_ALARM = 1e-3
 # A mean of fewer episodes than this is not close to normal.
 LEAST_EPISODES, STANDARD_ERRORS = 30, 4.5
-MOST_ITERATIONS = 5_000
 
 
 def check_promises(instance: Instance, max_length: int | None, max_mean_remaining: float | None) -> None:
     """Raises InputError if the log's own episodes break one."""
     log = instance.log
     assert log is not None
-    episodes = Episodes(np.arange(len(log) + 1) if log.episode_first is None else log.episode_first)
+    episodes = log.order
     if max_length and episodes.lengths.max() > max_length:
         raise InputError(
             f"max_episode_length is {max_length:,}, but an episode of the log has "
@@ -87,31 +83,10 @@ def describe_lengths(log: Log, spec: Spec) -> str:
     ended = int(log.terminated.sum())
     if log.episode_first is None:
         return f"The log has one ending in {len(log) / ended:.3g} rows."
-    episodes, signal = Episodes(log.episode_first), spec.budgets[0].signal
+    episodes, signal = log.order, spec.budgets[0].signal
     sums = episodes.sums_to_go(log.signals[signal], spec.discount)
     return (
         f"In the log, episodes last {len(log) / ended:.3g} steps on average, the longest record has "
         f"{episodes.lengths.max():,}, and the rest of an episode gave {signal} from {sums.min():.4g} to "
         f"{sums.max():.4g}. Promise what you know of the system, which may be more."
     )
-
-
-def outlasts(counts: Counts, steps: float, tick: Tick) -> bool:
-    """Whether the counts show that some way of acting goes on for more than this many steps on average.
-
-    It takes the least mean that each pair's rows allow, so it errs towards short episodes.
-    """
-    seen = counts.rows > 0
-    radius = kl_radius((counts.rows * (1 - counts.censored))[seen], FALSE_ALARM / seen.sum())
-    left = np.zeros((counts.states, 1))
-    for _ in range(MOST_ITERATIONS):
-        tick()
-        after = counts.at_next_state(left)[:, 0]
-        mean = counts.averaging @ after
-        variance = counts.averaging @ (after - mean[counts.pair]) ** 2
-        last, left = left, np.zeros_like(left)
-        least = -worst_mean(-mean[seen], variance[seen], np.zeros(1), radius)
-        np.maximum.at(left[:, 0], counts.pair_state[seen], 1 + least)
-        if left.max() > steps or (left - last).max() < 1e-2:
-            break
-    return bool(left.max() > steps)

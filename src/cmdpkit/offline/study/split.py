@@ -8,12 +8,10 @@ names of states and actions, or the units of signals.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cmdpkit.common.arrays import Flags, Offsets
+from cmdpkit.data.digests import Hashes
 from cmdpkit.data.transitions import Log
-
-Hashes = NDArray[np.uint64]
 
 HELD_OUT_SHARE = 0.5
 VERIFY_SHARE = 0.1
@@ -52,8 +50,7 @@ def split_log(log: Log) -> Split:
         within_pair = _ranks(_shuffled(key, rng)).astype(np.uint64)
         place = _ranks(np.argsort((pair << np.uint64(32)) + within_pair)) * GOLDEN_RATIO % 1
     else:
-        first, lengths = log.episode_first[:-1], np.diff(log.episode_first)
-        step = np.arange(len(log)) - np.repeat(first, lengths)
+        first, lengths, step = log.episode_first[:-1], np.diff(log.episode_first), log.steps
         order = _shuffled(np.add.reduceat(key * (2 * step.astype(np.uint64) + np.uint64(1)), first), rng)
         if lengths.max() <= LONG_EPISODE_SHARE * len(log):
             place = np.repeat(_ranks(order), lengths) / log.episodes

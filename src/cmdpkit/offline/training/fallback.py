@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cmdpkit.common.arrays import Floats
+from cmdpkit.offline.bounds.comparison import Values, every_signal
 from cmdpkit.offline.bounds.evidence import Evidence
 from cmdpkit.offline.bounds.large_sample import Spread
 from cmdpkit.offline.counts.plug_in import Estimate
-from cmdpkit.offline.report.comparison import Values, every_signal
 from cmdpkit.offline.training.search import Candidate
 from cmdpkit.offline.training.trainer import Trainer
 

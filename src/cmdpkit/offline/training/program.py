@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.common.arrays import Codes, Floats, shares_of
 from cmdpkit.offline.counts.loops import loop_rows
 from cmdpkit.offline.counts.sufficient import Counts
 from cmdpkit.offline.engines.deviation import Flow, Payoffs
@@ -14,7 +14,7 @@ from cmdpkit.offline.study.sides import Sides
 EVERYWHERE = 1e-3
 # An action with a smaller share of its state's occupancy is an engine's rounding.
 NEGLIGIBLE_SHARE = 1e-6
-# In a state with no rows, the other actions keep this share, so that one blind choice cannot loop for ever.
+# In a state with no rows, the other actions keep this share, so that no one choice can loop for ever.
 EXPLORATION = 0.1
 
 
@@ -50,8 +50,10 @@ def empirical_problem(counts: Counts, pair_action: Codes, loss: Sides, sides: Si
         reward=payoffs.reward - lost * loss.worst_sum(counts.horizon),
         costs=payoffs.costs + lost * sides.worst_sum(counts.horizon)[:, None],
     )
-    blind = _cheapest_actions(counts, pair_action, sides) + EXPLORATION / choices[counts.pair_state]
-    return EmpiricalProblem(counts, flow, payoffs, np.where(flow.live[counts.pair_state], counts.rows, blind))
+    unlogged = _cheapest_actions(counts, pair_action, sides) + EXPLORATION / choices[counts.pair_state]
+    return EmpiricalProblem(
+        counts, flow, payoffs, np.where(flow.live[counts.pair_state], counts.rows, unlogged)
+    )
 
 
 def flow_of(counts: Counts) -> Flow:
@@ -70,10 +72,8 @@ def _cheapest_actions(counts: Counts, pair_action: Codes, sides: Sides) -> Float
     cost = (sides.of(counts.means) / np.where(sides.worst > sides.best, sides.worst - sides.best, 1)).sum(
         axis=1
     )
-    rows = np.bincount(pair_action, counts.rows)
-    mean = np.divide(
-        np.bincount(pair_action, counts.rows * cost), rows, out=np.full(len(rows), np.inf), where=rows > 0
-    )[pair_action]
+    total, rows = (np.bincount(pair_action, counts.rows * each).astype(float) for each in (cost, 1))
+    mean = shares_of(total, rows, np.inf)[pair_action]
     least = np.full(counts.states, np.inf)
     np.minimum.at(least, counts.pair_state, mean)
     return (mean == least[counts.pair_state]) * 1.0

@@ -16,8 +16,8 @@ from cmdpkit.offline.bounds.large_sample import Spread
 from cmdpkit.offline.counts.plug_in import Estimate
 from cmdpkit.offline.engines.deviation import Engine, Payoffs, SaddleSolution
 from cmdpkit.offline.engines.exact.engine import CountsEngine
-from cmdpkit.offline.study.curves import CurveWriter
 from cmdpkit.offline.study.options import MAX_PSI
+from cmdpkit.offline.training.curves import CurveWriter
 from cmdpkit.offline.training.program import EmpiricalProblem
 
 # The standard errors that each pair's reward gives up.

@@ -13,9 +13,9 @@ from cmdpkit.offline.counts.plug_in import Estimate
 from cmdpkit.offline.engines.deviation import Engine, Flow, Payoffs
 from cmdpkit.offline.engines.exact.engine import CountsEngine
 from cmdpkit.offline.engines.verify import Theorem
-from cmdpkit.offline.study.curves import CurveWriter
 from cmdpkit.offline.study.options import LearningOptions
 from cmdpkit.offline.study.split import HELD_OUT_SHARE
+from cmdpkit.offline.training.curves import CurveWriter
 from cmdpkit.offline.training.program import EmpiricalProblem, empirical_problem
 from cmdpkit.offline.training.search import CandidateSearch, Forecast
 

@@ -1,13 +1,14 @@
 """The progress and the learning curves of a job that makes an unknown number of solves."""
 
-import math
 from collections.abc import Mapping
+
+import numpy as np
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.data.spec import Spec
 from cmdpkit.offline.engines.deviation import Payoffs, SaddleSolution, Watch
 from cmdpkit.results.result import Result
-from cmdpkit.tasks.interface import Progress
+from cmdpkit.tasks.interface import Progress, curve_point
 
 # Each solve is taken to be this share of the work that is left, since the number of rounds is not known.
 SHARE_OF_A_SOLVE = 0.1
@@ -43,28 +44,20 @@ class CurveWriter:
 
     def add(self, reward: float, costs: Mapping[str, Floats], *, psi: float, iterations: int = 0) -> None:
         """One point. `costs` holds a number of each kind for each budget."""
-        point = {"psi": psi, "objective": self._spec.objective_sign * reward}
-        for kind, numbers in costs.items():
-            for budget, number in zip(self._spec.budgets, numbers.tolist(), strict=True):
-                name = f"{kind}:{budget.signal}"
-                if kind == "lambda":
-                    point[name] = point.get(name, 0) + number
-                else:
-                    point.setdefault(name, number * budget.sign)
-        self._emit(point, self._before + iterations)
+        spec, signs = self._spec, [budget.sign for budget in self._spec.budgets]
+        by_budget = {kind: each if kind == "lambda" else each * signs for kind, each in costs.items()}
+        self._emit(psi, self._before + iterations, spec.objective_sign * reward, by_budget)
 
     def finish(self, result: Result, psi: float) -> None:
         """The last point is about the policy that is returned."""
-        point = {"psi": psi, "objective": result.objective.value}
-        for report in result.certificate.constraints:
-            point.setdefault(f"value:{report.signal}", report.value)
-            point.setdefault(f"bound:{report.signal}", report.bound)
-        self._fraction = 1.0
-        self._emit(point, self._iteration)
-
-    def _emit(self, point: Mapping[str, float | None], iteration: int) -> None:
-        self._iteration = max(self._iteration + 1, iteration)
-        known = {
-            name: float(each) for name, each in point.items() if each is not None and math.isfinite(each)
+        reports, self._fraction = result.certificate.constraints, 1.0
+        by_budget = {
+            kind: np.array([getattr(each, kind) for each in reports], float) for kind in ("value", "bound")
         }
-        self._progress(self._fraction, {"iteration": self._iteration} | known)
+        self._emit(psi, self._iteration, float(np.array(result.objective.value, float)), by_budget)
+
+    def _emit(self, psi: float, iteration: int, objective: float, by_budget: Mapping[str, Floats]) -> None:
+        self._iteration = max(self._iteration + 1, iteration)
+        self._progress(
+            self._fraction, curve_point(self._spec, self._iteration, objective, **by_budget) | {"psi": psi}
+        )

@@ -1,0 +1,86 @@
+"""What every kind of policy can do: rows in, probabilities out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+from cmdpkit.common.arrays import Floats, Offsets
+from cmdpkit.common.labels import Labels
+from cmdpkit.data.space import Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Cases: TypeAlias = "pd.DataFrame | Sequence[Mapping[str, Any]]"
+"""Situations to decide, one to a row."""
+
+
+@runtime_checkable
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AnyPolicy(Protocol):
+    """A frozen dataclass of arrays and plain values, which is how the service stores it."""
+
+    kind: ClassVar[str]
+    actions: Labels
+    """In the order of `predict_proba`'s columns."""
+    states: Labels = ()
+    """The labels that it knows, if it has any."""
+    notes: tuple[str, ...] = ()
+    learned_from: tuple[str, ...] = ()
+    """The digests of the logs that it was learned from, which cannot judge it fairly."""
+
+    def __len__(self) -> int:
+        """The rows of its table."""
+
+    def predict_proba(self, rows: Cases) -> Floats:
+        """(n, actions) For a DataFrame or a list of dicts. Columns that it does not use are ignored."""
+
+    def choices(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
+        """Its table, or some rows of it, by column. A row is one action's probability in one situation."""
+
+    def situations(self) -> Offsets:
+        """For each row of its table, a number that the rows of one situation share."""
+
+    def matching(self, text: str, step: int | None) -> Offsets:
+        """The rows of its table whose situation holds this text, in any letter case, at this step."""
+
+    def on_pairs(self, space: Space, horizon: int | None) -> Floats:
+        """(K,), or (H, K) under a finite horizon. Raises unless it takes an allowed action everywhere."""
+
+    def digest(self) -> str:
+        """By which it is known again after a download, a shuffle or a spreadsheet's rounding."""
+
+    def probabilities(self, state: object, step: int | None = None) -> dict[str, float]:
+        """The probability of each action that it may take in a state, or given a dict of features."""
+        case = dict(state) if isinstance(state, Mapping) else {"state": state}
+        chances = self.predict_proba([case if step is None else case | {"step": step}])[0]
+        return {self.actions[at]: float(chances[at]) for at in np.flatnonzero(chances)}
+
+    def act(self, state: object, step: int | None = None, *, rng: np.random.Generator | None = None) -> str:
+        """Draw the label of an action."""
+        chances = self.probabilities(state, step)
+        return list(chances)[np.random.default_rng(rng).choice(len(chances), p=list(chances.values()))]
+
+    def columns(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
+        """Its table as it is saved."""
+        columns, origin = self.choices(rows), " ".join(f"log-{each}" for each in self.learned_from)
+        return columns | ({"learned_from": [origin] * len(columns["action"])} if origin else {})
+
+    def rows(self, rows: slice | Offsets = slice(None)) -> Iterator[dict[str, Any]]:
+        columns = self.choices(rows)
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Its table as a DataFrame. Needs pandas."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+
+def column_of(rows: Cases, name: str) -> Any:
+    """The cells of a column, or None if some row lacks it."""
+    if isinstance(rows, Sequence):
+        return [row[name] for row in rows] if all(name in row for row in rows) else None
+    return rows[name] if name in rows.columns else None
