@@ -23,6 +23,7 @@ from cmdpkit.online.live_records import (
     LearnerRequest,
     Receipt,
 )
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.http_records import Curves, Page
 from cmdpkit_app.store.curves import thinned
 from cmdpkit_app.store.encoding import stored_rows

@@ -42,7 +42,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         yield lambda fraction: bar.update(task, completed=fraction)
 
 
-def write_policy(policy: "Policy | None", path: Path) -> None:
+def write_policy(policy: "AnyPolicy | None", path: Path) -> None:
     from cmdpkit.tables.writing import csv_chunks
 
     if policy is None:

@@ -40,7 +40,7 @@ def test_a_slack_limit_passes_and_a_broken_one_fails():
 def test_the_guarantee_needs_every_condition():
     flow, goal = random_problem(50)
     goal = replace(goal, slater=0.5, cost_units=np.array([1.0, 10.0]))
-    theorem = Theorem(flow=flow, goal=goal, psi=4, epsilon=0.2, delta=0.05)
+    theorem = Theorem(flow=flow, payoffs=goal, psi=4, epsilon=0.2, delta=0.05)
     assert theorem.margin == pytest.approx([0.5, 5])
     assert theorem.reference_floor == pytest.approx(0.5 * 0.05**2 * 0.002 / (2 * 52 * 4))
     assert theorem.reference_rows == pytest.approx(
