@@ -82,3 +82,19 @@ def newest(service):
     """The latest thing of each kind, which changes whenever something is stored."""
     kinds = ("problems", "datasets", "policies", "jobs")
     return [[item["id"] for item in get(service, kind, limit=1)["items"]] for kind in kinds]
+
+
+def batch(name):
+    episode = {"states": ["dry", "wet"] * 3 + ["dry"], "actions": ["slow"] * 6}
+    return {"id": name, "episodes": [episode | {"signals": {"pay": [1] * 6, "risk": [0] * 6}}]}
+
+
+def post(service, path, body=None):
+    return service.http.post(f"/v1/{path}", json=body).raise_for_status().json()
+
+
+def add_learner(service):
+    spec = QUESTION | FINITE | {"states": ["dry", "wet"], "actions": ["slow", "fast"]}
+    learner_id = post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]
+    post(service, f"learners/{learner_id}/episodes", batch("first"))
+    return {"learner_id": learner_id, "frozen_id": post(service, f"learners/{learner_id}/frozen")["id"]}

@@ -10,8 +10,8 @@ from cmdpkit_app.api.app import create_app
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import keys
 from cmdpkit_app.store.sql.migrate import migrate
-from tests.api.bare import Bare
 from tests.api.inputs import get, problem, refusal
+from tests.harness.api_only import ApiOnly
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_other_hosts_and_origins_are_shut_out_unless_they_are_listed(service, tm
     assert {host_status(service, name) for name in ("localhost:1", "[::1]:8000", "127.0.0.1")} == {200}
     assert {host_status(service, name) for name in ("team.test", "localhost.team.test", "[", "")} == {400}
     assert allowed_origin(service, "https://app.test") is None
-    with Bare(tmp_path, allowed_hosts="a.test, Team.test", cors_origins="https://app.test") as opened:
+    with ApiOnly(tmp_path, allowed_hosts="a.test, Team.test", cors_origins="https://app.test") as opened:
         assert (host_status(opened, "team.test:443"), host_status(opened, "other.test")) == (200, 400)
         assert allowed_origin(opened, "https://app.test") == "https://app.test"
         assert allowed_origin(opened, "https://other.test") is None

@@ -2,8 +2,8 @@
 
 from cmdpkit_app.api import service as service_module
 from tests.api import inputs
-from tests.api.bare import Bare
 from tests.api.inputs import get, log_rows, problem, refusal, upload
+from tests.harness.api_only import ApiOnly
 from tests.harness.processes import wait_until
 from tests.harness.servers import Postgres, running
 from tests.harness.services import Embedded
@@ -29,7 +29,10 @@ def test_inputs_and_results_are_still_there_after_a_kill(tmp_path):
 
 
 def test_the_api_answers_503_while_the_database_is_down_and_recovers_by_itself(tmp_path, monkeypatch):
-    with running(Postgres(tmp_path)) as postgres, Bare(tmp_path, database_url=postgres.new_database()) as api:
+    with (
+        running(Postgres(tmp_path)) as postgres,
+        ApiOnly(tmp_path, database_url=postgres.new_database()) as api,
+    ):
         request = {"algorithm": "plan", "problem_id": api.add_problem(problem())}
         job_id = api.submit(**request)
 

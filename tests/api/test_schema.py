@@ -14,8 +14,7 @@ from schemathesis.specs.openapi import checks
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from tests.api import inputs
-from tests.api.inputs import log_rows, problem, upload
-from tests.api.stored import add_learner
+from tests.api.inputs import add_learner, log_rows, problem, upload
 
 CHECKS = [
     not_a_server_error,

@@ -1,7 +1,9 @@
 """Each database that an earlier version wrote still opens, and says all that it said then."""
 
 import gzip
+import hashlib
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -13,10 +15,11 @@ from cmdpkit_app.store.encoding.chunks import pack, save_chunks
 from cmdpkit_app.store.encoding.records import load_log
 from cmdpkit_app.store.sql.schema import datasets, metadata
 from cmdpkit_app.store.tasks import load_task
-from tests.api import inputs, stored
-from tests.api.bare import Bare
+from tests.api import inputs
 from tests.api.inputs import get, refusal
+from tests.harness.api_only import ApiOnly
 from tests.offline.logs import END, always, evaluate, log_of, problem_of
+from tests.store import stored
 
 REVISIONS = sorted(path.name.split(".")[0] for path in stored.FOLDER.glob("*.sql.gz"))
 
@@ -27,7 +30,7 @@ def open_stored(revision, folder):
 
     with closing(sqlite3.connect(folder / "stored.sqlite")) as connection:
         connection.executescript(read("sql"))
-    api = Bare(folder, database_url=f"sqlite:///{folder / 'stored.sqlite'}", api_key=stored.KEY)
+    api = ApiOnly(folder, database_url=f"sqlite:///{folder / 'stored.sqlite'}", api_key=stored.KEY)
     api.key = stored.KEY
     return api, json.loads(read("json"))
 
@@ -39,6 +42,24 @@ def as_then(now, then):
     if isinstance(then, list):
         return [as_then(*pair) for pair in zip(now, then, strict=True)]
     return now
+
+
+@pytest.mark.parametrize(
+    ("name", "checksum"),
+    [
+        ("0002.json.gz", "a2581b1267cd3f14aa67054732e8ac8a2f4c20ee68bfe67e29d8370aa8a00b6e"),
+        ("0002.sql.gz", "58d9dd329c0f21d45da6d8175c44bc2f74ff88d6bc10182714df75598ce3ec26"),
+    ],
+)
+def test_the_first_releases_database_is_as_it_was_released(name, checksum):
+    assert hashlib.sha256((stored.FOLDER / name).read_bytes()).hexdigest() == checksum
+
+
+def test_the_newest_schema_is_frozen_and_cannot_be_frozen_again(tmp_path):
+    copy = shutil.copytree(stored.FOLDER, tmp_path / "databases")
+    with pytest.raises(SystemExit, match=f"{REVISIONS[-1]} is frozen already"):
+        stored.main(copy)
+    assert all(path.read_bytes() == (stored.FOLDER / path.name).read_bytes() for path in copy.iterdir())
 
 
 def test_the_newest_stored_database_has_a_record_in_each_table(tmp_path):
@@ -76,7 +97,7 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
         chances = [row["probability"] for row in get(api, f"{ids['learner']}/policy", step=0)["rows"]]
         assert sum(chances) == pytest.approx(2)
         receipts = [
-            api.http.post(f"/v1/{ids['learner']}/episodes", json=stored.batch(name)).json()
+            api.http.post(f"/v1/{ids['learner']}/episodes", json=inputs.batch(name)).json()
             for name in ("first", "second")
         ]
         assert [(each["repeated"], each["episodes"]) for each in receipts] == [(True, 1), (False, 2)]
@@ -88,7 +109,7 @@ def test_a_log_that_the_first_release_read_selectively_supports_no_certificate(t
     fields["notes"] = ["Last rows that were cut off have no next state, and give no transition (300)."]
     arrays = {name: getattr(log, name) for name in ("state", "action", "next_state", "terminated")}
     arrays |= {f"signal:{name}": log.signals["cost"] for name in ("reward", "cost", "pscore")}
-    with Bare(tmp_path) as api, api.database.write() as connection:
+    with ApiOnly(tmp_path) as api, api.database.write() as connection:
         save_chunks(connection, "old", pack(fields, arrays))
         opened = load_log(connection, "old")
     assert (opened.propensity == 1).all()

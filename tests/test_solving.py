@@ -3,7 +3,7 @@ import pytest
 
 import cmdpkit
 from cmdpkit.examples.machine import machine
-from tests.interfaces.files import GAMBLE, LOG, PROBLEM
+from tests.harness.files import GAMBLE, LOG, PROBLEM
 
 
 def test_a_dict_with_a_model_is_planned():

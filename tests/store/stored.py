@@ -1,8 +1,8 @@
 """Freezing a database with one of each kind of record, beside what the API said about it.
 
-    python -m tests.api.stored
+    python -m tests.store.stored
 
-adds a pair of files for the newest migration. Run it when a migration is added, and keep the older pairs.
+adds a pair of files for the newest migration. Run it when a migration is added. It never replaces a pair.
 """
 
 import gzip
@@ -10,28 +10,21 @@ import json
 import sqlite3
 import tempfile
 from contextlib import closing
+from importlib.resources import files
 from pathlib import Path
 
+from alembic.script import ScriptDirectory
 from sqlalchemy import delete, insert, update
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.schema import sessions, workers
 from tests.api import inputs
-from tests.api.inputs import get, log_rows, problem, upload
+from tests.api.inputs import add_learner, get, log_rows, post, problem, upload
 from tests.harness.services import Embedded
 
 FOLDER = Path(__file__).with_name("databases")
 KEY = "key-of-the-stored-databases"
-
-
-def batch(name):
-    episode = {"states": ["dry", "wet"] * 3 + ["dry"], "actions": ["slow"] * 6}
-    return {"id": name, "episodes": [episode | {"signals": {"pay": [1] * 6, "risk": [0] * 6}}]}
-
-
-def _post(service, path, body=None):
-    return service.http.post(f"/v1/{path}", json=body).raise_for_status().json()
 
 
 def _add_jobs(service):
@@ -55,22 +48,15 @@ def _add_jobs(service):
         ids[job["algorithm"]] = job["id"]
     endless = online | {"options": {"episodes": 10**8}}
     assert service.run(**endless, limits={"seconds": 0.001})["state"] == "failed"
-    _post(service, f"jobs/{service.submit(**endless)}/cancel")
+    post(service, f"jobs/{service.submit(**endless)}/cancel")
     return ids
-
-
-def add_learner(service):
-    spec = inputs.QUESTION | inputs.FINITE | {"states": ["dry", "wet"], "actions": ["slow", "fast"]}
-    learner_id = _post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]
-    _post(service, f"learners/{learner_id}/episodes", batch("first"))
-    return {"learner_id": learner_id, "frozen_id": _post(service, f"learners/{learner_id}/frozen")["id"]}
 
 
 def _fill(service):
     ids = _add_jobs(service)
     learner_id, frozen_id = add_learner(service).values()
     learner, frozen = f"learners/{learner_id}", f"learners/{learner_id}/frozen/{frozen_id}"
-    service.http.delete("/v1/keys/" + _post(service, "keys", {"name": "revoked"})["id"]).raise_for_status()
+    service.http.delete("/v1/keys/" + post(service, "keys", {"name": "revoked"})["id"]).raise_for_status()
     cookie = service.http.post("/v1/session").headers["Set-Cookie"].split(";")[0]
     paths = ["problems", "datasets", "policies", "jobs", "keys", "learners"]
     paths += [f"problems/{each['id']}/spec" for each in get(service, "problems")["items"]]
@@ -86,7 +72,15 @@ def _fill(service):
     }
 
 
-def main():
+def unused_paths(folder, revision):
+    paths = [folder / f"{revision}.{suffix}.gz" for suffix in ("sql", "json")]
+    if any(path.exists() for path in paths):
+        raise SystemExit(f"revision {revision} is frozen already; only a new migration adds a database")
+    return paths
+
+
+def main(target=FOLDER):
+    paths = unused_paths(target, ScriptDirectory(files("cmdpkit_migrations")).get_current_head())
     with tempfile.TemporaryDirectory() as folder:
         service = Embedded(Path(folder), api_key=KEY, workers=1)
         service.key = KEY
@@ -99,11 +93,10 @@ def main():
             connection.execute(delete(workers))
             connection.execute(insert(workers).values(id="worker", slots=1, warm=True, expires_at=0))
         with closing(sqlite3.connect(database.engine.url.database)) as connection:
-            [revision] = connection.execute("SELECT version_num FROM alembic_version").fetchone()
             dump = "\n".join(connection.iterdump())
-    FOLDER.mkdir(exist_ok=True)
-    for suffix, text in (("sql", dump), ("json", json.dumps(said))):
-        (FOLDER / f"{revision}.{suffix}.gz").write_bytes(gzip.compress(text.encode()))
+    for path, text in zip(paths, (dump, json.dumps(said)), strict=True):
+        with path.open("xb") as file:
+            file.write(gzip.compress(text.encode()))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tests.harness.processes import wait_until
 from tests.harness.services import Embedded
 
 
-class Bare(Embedded):
+class ApiOnly(Embedded):
     def _start(self):
         settings = Settings(**{"database_url": None} | self.settings)
         self.app = create_app(settings, wake=lambda: None)

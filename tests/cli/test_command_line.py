@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from cmdpkit.cli import app, main
-from tests.interfaces.files import GAMBLE, LOG, PROBLEM
+from tests.harness.files import GAMBLE, LOG, PROBLEM
 
 
 @pytest.fixture

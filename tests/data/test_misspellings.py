@@ -3,7 +3,7 @@ import json
 import pytest
 
 import cmdpkit
-from tests.interfaces.files import GAMBLE, LOG, PROBLEM
+from tests.harness.files import GAMBLE, LOG, PROBLEM
 
 SPEC = json.loads(PROBLEM.read_text())
 STATES = ["good", "worn", "failing", "broken"]

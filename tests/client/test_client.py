@@ -8,8 +8,8 @@ import pytest
 
 import cmdpkit
 from cmdpkit.examples.machine import machine
+from tests.harness.files import GAMBLE, LOG, PROBLEM
 from tests.harness.processes import free_port
-from tests.interfaces.files import GAMBLE, LOG, PROBLEM
 
 LONG_RUN = GAMBLE | {"criterion": {"type": "finite_horizon", "horizon": 500}}
 

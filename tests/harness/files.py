@@ -1,4 +1,4 @@
-"""The example files that the interface tests share."""
+"""The example files that several folders of tests share."""
 
 from pathlib import Path
 
