@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
+    from cmdpkit.policies.protocol import AnyPolicy
     from cmdpkit.results.result import Result
 
 
