@@ -4,7 +4,7 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cmdpkit.tables.json_text import parse_json
+from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit_app.settings import MB, Settings
 
 # Parsed JSON can take 25 times the memory of its text, and only a spec has reason to be long.

@@ -14,7 +14,7 @@ from starlette import datastructures
 
 from cmdpkit.errors import InputError
 from cmdpkit.results.http_records import Sent
-from cmdpkit.tables.json_text import parse_json
+from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit_app.settings import MB
 
 _LONGEST_NAME = 200

@@ -30,7 +30,7 @@ from cmdpkit.results.http_records import (
     ProblemInfo,
 )
 from cmdpkit.results.result import Result
-from cmdpkit.tables.roles import LOG, MODEL, ColumnMapping, Layout
+from cmdpkit.tables.common.roles import LOG, MODEL, ColumnMapping, Layout
 from cmdpkit.tables.writing import csv_chunks
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""Files to tables, and tables to models, logs and policies."""
+"""Files to models, logs and policies, and back. Data rises from `formats` through `cells` to `logs`."""

@@ -6,9 +6,9 @@ from cmdpkit import limits
 from cmdpkit.common.record import Record
 from cmdpkit.tables.cells.number_column import NumberColumn
 from cmdpkit.tables.cells.reader import filled_batches, find_signals, header_notes
+from cmdpkit.tables.common.roles import LOG, MODEL, candidates, done_as_terminated, is_done
+from cmdpkit.tables.common.table import RowBlock, distinct_cells, text_cells
 from cmdpkit.tables.formats.sources import Source, open_table
-from cmdpkit.tables.roles import LOG, MODEL, candidates, done_as_terminated, is_done
-from cmdpkit.tables.table import RowBlock, distinct_cells, text_cells
 
 SHOWN_ROWS = 10
 SHOWN_CHARACTERS = 200

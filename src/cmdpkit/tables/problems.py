@@ -11,9 +11,9 @@ from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import ModelTable
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.reader import read_table
+from cmdpkit.tables.common.roles import MODEL, ColumnMapping, checked_mapping
+from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit.tables.formats.sources import Source, readable
-from cmdpkit.tables.json_text import parse_json
-from cmdpkit.tables.roles import MODEL, ColumnMapping, checked_mapping
 
 
 def read_problem(

@@ -4,13 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-ROWS_PER_CHUNK = 10_000
-EXPONENT_FORM = r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}"
-"""How R and NumPy write some whole numbers. The reader takes such an id for the number."""
+from cmdpkit.tables.common.escaping import NEEDS_APOSTROPHE
 
-# A formula, or text that the reader would take for a number, gets an apostrophe. So does the same behind
-# apostrophes, which lets the reader remove exactly one. A negative number is no formula.
-_NEEDS_GUARD = re.compile(rf"(?!-[0-9]+(?:\.[0-9]+)?\Z)'*(?:[=+\-@\t\r＝＋－＠]|{EXPONENT_FORM}\Z)")
+ROWS_PER_CHUNK = 10_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
@@ -23,11 +19,6 @@ def csv_chunks(columns: Mapping[str, Iterable[object]], *, header: bool = True) 
         yield chunk
 
 
-def unguarded(text: str) -> str:
-    """A cell without the apostrophe that `csv_chunks` gave it."""
-    return text[1:] if text.startswith("'") and _NEEDS_GUARD.match(text[1:]) else text
-
-
 def _line(row: Iterable[object]) -> str:
     return ",".join(map(_cell, row)) + "\n"
 
@@ -35,5 +26,5 @@ def _line(row: Iterable[object]) -> str:
 def _cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    text = "'" + value if _NEEDS_GUARD.match(value) else value
+    text = "'" + value if NEEDS_APOSTROPHE.match(value) else value
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -42,6 +42,8 @@ ORDINARY = {
     "header in words": ("Episode,STEP,State,Action,Next State,reward ,Terminated\n" + BODY, "'Next State'"),
     "usual names": ("episode_id,t,obs,act,next_obs,reward,terminals\n" + BODY, "'next_obs'"),
     "ids with a point": (CLEAN_LOG.replace(",3,", ",3.0,", 1), "'3.0'"),
+    "flags in German": (GERMAN.replace(";0\n", ";FALSCH\n").replace(";1\n", ";WAHR\n"), "Decimal commas"),
+    "flags in French": (GERMAN.replace(";0\n", ";FAUX\n").replace(";1\n", ";VRAI\n"), "Decimal commas"),
     "flags in words": (CLEAN_LOG.replace(",0\n", ",FALSE\n").replace(",1\n", ",True\n"), None),
     "comment of several lines": (
         HEADER + ",note\n" + BODY.replace("\n", ',"a,b,c,d\ne,f,g,h,i"\n'),
@@ -189,9 +191,11 @@ def test_nothing_is_guessed_from_the_first_rows(log_from, small_blocks):
     assert log.signals["reward"].tolist() == [1000] * 60_000 + [0.5]
 
 
-def test_bad_bytes_far_down_are_refused(log_from):
+@pytest.mark.parametrize("rows", [60_000, 400_000])
+@pytest.mark.parametrize("last", [b"us\xe9,run,good\n", b"good,run,us\xc3"])
+def test_bad_bytes_far_down_are_refused(log_from, rows, last):
     with pytest.raises(InputError, match="CSV UTF-8"):
-        log_from(b"state,action,next_state\n" + b"good,run,good\n" * 60_000 + b"us\xe9,run,good\n")
+        log_from(b"state,action,next_state\n" + b"good,run,good\n" * rows + last)
 
 
 def test_many_blocks_keep_each_cell_in_its_row(log_from, small_blocks):

@@ -1,6 +1,7 @@
 """A table's columns once read, and the checks that turn them into the arrays of a model, log or policy."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import pyarrow as pa
 
 from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.labels import Labels
 from cmdpkit.data.transitions import Defect
 from cmdpkit.errors import InputError
-from cmdpkit.tables.cells.label_column import EMPTY, used_labels
+from cmdpkit.tables.cells.label_column import EMPTY
 from cmdpkit.tables.cells.number_column import check_filled
 from cmdpkit.tables.cells.time_column import Clock
-from cmdpkit.tables.table import cell_error
+from cmdpkit.tables.common.refusals import cell_error
 
 
 @dataclass
@@ -47,10 +49,13 @@ class Contents:
             for name in columns:
                 columns[name] = columns[name][rows]
 
+    def first_row(self, among: Flags) -> int:
+        return int(self.rows[among.argmax()])
+
     def refuse(self, wrong: Flags, role: str, problem: str) -> None:
         """Raise at the first wrong row, if there is one."""
         if wrong.any():
-            raise cell_error(self.rows[wrong.argmax()], self.names[role], problem)
+            raise cell_error(self.first_row(wrong), self.names[role], problem)
 
     def require(self, role: str, *, unless: Flags | None = None) -> None:
         empty = self.codes[role] == EMPTY
@@ -84,33 +89,39 @@ class Contents:
         self.refuse(wrong, "step", f"a step must be a whole number from 0 to {limits.MAX_HORIZON:,}")
         return values.astype(np.int32)
 
-    def transitions(self, terminated: Flags) -> dict[str, Any]:
-        """The fields that a model and a log share."""
+    def set_aside(self, name: str, error: InputError) -> None:
+        """Take a column out of the signals. Only a job that uses it gets the error."""
+        self.signals.pop(name, None)
+        self.defects[name] = Defect(str(error), error.row)
+
+    def labelled(self) -> dict[str, Any]:
+        """The states and actions that the rows use, and each column of them as codes into those."""
         self.require("state")
         self.require("action")
-        states, codes = used_labels(self.labels["states"], self.codes["state"], self.codes["next_state"])
-        actions, (action,) = used_labels(self.labels["actions"], self.codes["action"])
-        self._set_aside_unfilled_signals()
-        return {
-            "states": states,
-            "actions": actions,
-            "state": codes[0],
-            "action": action,
-            "next_state": codes[1],
-            "terminated": terminated,
-            "signals": self.signals,
-            "defects": self.defects,
-            "notes": tuple(self.notes),
-        }
+        states, of_states = self._used_labels("states", {"state", "next_state"}.intersection(self.codes))
+        actions, of_actions = self._used_labels("actions", {"action"})
+        return {"states": states, "actions": actions} | of_states | of_actions
 
-    def _set_aside_unfilled_signals(self) -> None:
-        for name in list(self.signals):
+    def transitions(self, terminated: Flags) -> dict[str, Any]:
+        """The fields that a model and a log share."""
+        for name, values in list(self.signals.items()):
             try:
-                check_filled(self.signals[name], self.rows, name)
+                check_filled(values, self.rows, name)
             except InputError as error:
-                del self.signals[name]
-                self.defects[name] = Defect(str(error), error.row)
+                self.set_aside(name, error)
         self.notes += [
             f"The column {name!r} cannot serve as a signal ({defect.message})."
             for name, defect in self.defects.items()
         ]
+        fields = {"terminated": terminated, "signals": self.signals, "defects": self.defects}
+        return self.labelled() | fields | {"notes": tuple(self.notes)}
+
+    def _used_labels(self, kind: str, roles: set[str]) -> tuple[Labels, dict[str, Codes]]:
+        names, codes = self.labels[kind].to_pylist(), {role: self.codes[role] for role in roles}
+        used = np.zeros(len(names) + 1, np.bool_)
+        for column in codes.values():
+            used[column] = True
+        if not used[:-1].all():
+            renumbered = np.append(np.cumsum(used[:-1]) - 1, EMPTY).astype(np.int32)
+            names, codes = list(compress(names, used)), {role: renumbered[codes[role]] for role in roles}
+        return tuple(names), codes

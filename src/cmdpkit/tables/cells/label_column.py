@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -13,20 +12,17 @@ from cmdpkit import limits
 from cmdpkit.common.arrays import Codes
 from cmdpkit.common.labels import Labels, in_natural_order, look_of, to_label
 from cmdpkit.errors import LimitError
-from cmdpkit.tables.formats.formulas import UNCALCULATED
-from cmdpkit.tables.table import (
+from cmdpkit.tables.common.escaping import EXPONENT_FORM, unescaped
+from cmdpkit.tables.common.refusals import UNCALCULATED, cell_error, shown, unreadable
+from cmdpkit.tables.common.table import (
     any_holds,
-    cell_error,
     distinct_cells,
     looked_up,
     matches,
     narrowed,
-    shown,
     text_cells,
     to_numpy,
-    unreadable,
 )
-from cmdpkit.tables.writing import EXPONENT_FORM, unguarded
 
 EMPTY = -1
 MERGE_TEXTS = 500_000
@@ -50,13 +46,8 @@ class LabelColumn:
         texts, codes = distinct_cells(column)
         too_long = to_numpy(pc.utf8_length(texts)) > limits.MAX_LABEL_LENGTH
         if too_long.any() and too_long[codes].any():
-            row = int(rows[too_long[codes].argmax()])
-            raise LimitError(
-                f"row {row}, column {self.name!r}: the label is past the limit of "
-                f"{limits.MAX_LABEL_LENGTH:,} characters",
-                row=row,
-                column=self.name,
-            )
+            problem = f"the label is past the limit of {limits.MAX_LABEL_LENGTH:,} characters"
+            raise cell_error(rows[too_long[codes].argmax()], self.name, problem, LimitError)
         if (has_nul := to_numpy(pc.match_substring(texts, "\0"))).any() and has_nul[codes].any():
             raise cell_error(rows[has_nul[codes].argmax()], self.name, "the label holds a NUL character")
         if any_holds(texts, "#") and (failed := matches(texts, self._failures)[codes]).any():
@@ -81,17 +72,10 @@ def _union(parts: Sequence[pa.Array]) -> tuple[pa.Array, list[Codes]]:
     return union.dictionary, np.split(to_numpy(union.indices), np.cumsum(list(map(len, parts)))[:-1])
 
 
-@dataclass(frozen=True)
-class Encoded:
-    labels: pa.Array
-    """In natural order."""
-    codes: list[Codes]
-    """For each column. An empty cell is EMPTY."""
-    notes: list[str]
-
-
-def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, limit: int) -> Encoded:
-    """Give the columns one set of labels."""
+def encode(
+    columns: Sequence[LabelColumn], delimiter: str | None, kind: str, limit: int
+) -> tuple[pa.Array, list[Codes], list[str]]:
+    """One set of labels in natural order, each column as codes into it or EMPTY, and notes."""
     for column in columns:
         column.merge()
     texts, lookups = _union([column.texts for column in columns])
@@ -117,19 +101,7 @@ def encode(columns: Sequence[LabelColumn], delimiter: str | None, kind: str, lim
     for column, lookup in zip(columns, lookups, strict=True):
         code_of_cell = code_of_text[lookup]
         codes.append(looked_up([(code_of_cell, part) for part in column.codes], np.int32))
-    return Encoded(labels, codes, notes)
-
-
-def used_labels(labels: pa.Array, *columns: Codes) -> tuple[Labels, list[Codes]]:
-    """Only the labels that the rows use, and the columns as codes into those."""
-    used = np.zeros(len(labels) + 1, np.bool_)
-    for codes in columns:
-        used[codes] = True
-    names = labels.to_pylist()
-    if used[:-1].all():
-        return tuple(names), list(columns)
-    renumbered = np.append(np.cumsum(used[:-1]) - 1, EMPTY).astype(np.int32)
-    return tuple(names[at] for at in np.flatnonzero(used[:-1])), [renumbered[codes] for codes in columns]
+    return labels, codes, notes
 
 
 def _repaired(texts: pa.Array, delimiter: str | None, column: str) -> tuple[list[str], list[str]]:
@@ -143,7 +115,7 @@ def _repaired(texts: pa.Array, delimiter: str | None, column: str) -> tuple[list
         # A column of whole numbers may spell them 3,0 or 3e+00. Among other labels, those are text.
         whole = rf"-?(?:{_WHOLE})" + (r"(?:\.0)?" if delimiter == "," else r"(?:[.,]0)?")
         are_ids = matches(texts, rf"\s*(?:{whole}|{EXPONENT_FORM})?\s*").all()
-        labels = [to_label(_as_whole(cell) if are_ids else unguarded(_unquoted(cell))) for cell in cells]
+        labels = [to_label(_as_whole(cell) if are_ids else unescaped(_unquoted(cell))) for cell in cells]
     for cell, label in zip(cells, labels, strict=True):
         if cell.strip() != label:
             return labels, [

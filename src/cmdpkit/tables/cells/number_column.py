@@ -16,21 +16,20 @@ import pyarrow.compute as pc
 from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import (
+from cmdpkit.tables.common.refusals import cell_error, shown, unreadable
+from cmdpkit.tables.common.table import (
     any_holds,
-    cell_error,
     distinct_cells,
     looked_up,
     matches,
     narrowed,
-    shown,
     to_arrow,
     to_numpy,
-    unreadable,
 )
 
 _FLAGS = ("terminated", "truncated")
 _MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none"
+# Excel writes a flag in its own language, in the same locales that write decimal commas.
 _WORDS = {1.0: "true|yes|wahr|vrai|verdadero", 0.0: "false|no|falsch|faux|falso"}
 # In a signal, a letter may mean anything: T is also a trace of rain.
 _FLAG_WORDS = {1.0: _WORDS[1.0] + "|t|y", 0.0: _WORDS[0.0] + "|f|n"}

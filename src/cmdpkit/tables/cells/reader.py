@@ -17,9 +17,10 @@ from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.label_column import LabelColumn, encode
 from cmdpkit.tables.cells.number_column import NumberColumn
 from cmdpkit.tables.cells.time_column import TimeColumn
+from cmdpkit.tables.common.refusals import shown
+from cmdpkit.tables.common.roles import LOG, POLICY, ColumnMapping, Layout, assign_roles, find_mapped
+from cmdpkit.tables.common.table import RowBlock, Table, distinct_cells, is_blank, to_arrow
 from cmdpkit.tables.formats.sources import Source, open_table
-from cmdpkit.tables.roles import LOG, POLICY, ColumnMapping, Layout, assign_roles, find_mapped
-from cmdpkit.tables.table import RowBlock, Table, distinct_cells, is_blank, shown, to_arrow
 
 # Each kind of label, the roles that share its labels, and how many there may be.
 # Episodes have the most labels, so they go first, while the other columns still take little memory.
@@ -65,11 +66,10 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
         readers: list[tuple[int, Column]] = [
             *times.items(),
             *([(0, index)] if index else []),
-            *((roles[role], column) for role, column in labels.items()),
-            *((roles[role], column) for role, column in numbers.items()),
+            *((roles[role], column) for role, column in (labels | numbers).items()),
             *((signals[name], column) for name, column in others.items()),
         ]
-        rows = _feed(table, readers, layout)
+        rows = _read_rows(table, readers, layout)
         del readers
 
     contents = Contents(
@@ -154,7 +154,7 @@ def _blank_rows(batch: RowBlock) -> Flags:
     return blank
 
 
-def _feed(table: Table, readers: Sequence[tuple[int, Column]], layout: Layout) -> Codes:
+def _read_rows(table: Table, readers: Sequence[tuple[int, Column]], layout: Layout) -> Codes:
     """Pass each column to its reader, and return the numbers of the rows."""
     rows = []
     for batch in filled_batches(table):
@@ -188,10 +188,10 @@ def _release_memory() -> None:
 def _finish_labels(contents: Contents, columns: dict[str, LabelColumn], delimiter: str | None) -> None:
     for kind, roles, limit in _LABELS:
         if present := [role for role in roles if role in columns]:
-            encoded = encode([columns.pop(role) for role in present], delimiter, kind, limit)
-            contents.labels[kind] = encoded.labels
-            contents.codes.update(zip(present, encoded.codes, strict=True))
-            contents.notes += encoded.notes
+            labels, codes, notes = encode([columns.pop(role) for role in present], delimiter, kind, limit)
+            contents.labels[kind] = labels
+            contents.codes.update(zip(present, codes, strict=True))
+            contents.notes += notes
             _release_memory()
 
 
@@ -215,6 +215,6 @@ def _finish_numbers(
         try:
             contents.signals[name] = finish(signals.pop(name))
         except InputError as error:
-            contents.defects[name] = Defect(str(error), error.row)
+            contents.set_aside(name, error)
     if with_commas:
         contents.notes.append(f"Decimal commas were read in {preview(with_commas)}.")

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import cell_error, distinct_cells, is_blank, matches, to_arrow, to_numpy, unreadable
+from cmdpkit.tables.common.refusals import cell_error, unreadable
+from cmdpkit.tables.common.table import distinct_cells, is_blank, matches, to_arrow, to_numpy
 
 DAY = 86_400
 # So many different cells show whether a column holds times at all.

@@ -1,13 +1,11 @@
 """Unpacking gzip, zip and tar, within a limit. No name inside an archive is ever used as a path."""
 
-import errno
 import gzip
 import lzma
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -16,41 +14,50 @@ from typing import IO
 from cmdpkit import limits
 from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import check_unpacked
+from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
 
 MINARI_FILE = "main_data.hdf5"
 MAX_MEMBERS = 10_000
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 # Raised for a password, an unknown method of compression, and a name or an offset that makes no sense.
 _UNREADABLE = (RuntimeError, UnicodeDecodeError, OverflowError)
 
 
-def unpack_gzip(path: Path, target: Path, max_bytes: int) -> None:
-    with _refusing_damage("gzip"), gzip.open(path) as stream:
-        _copy(stream, target, max_bytes)
+def head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(512)
 
 
-def unpack_tar(path: Path, target: Path, max_bytes: int) -> None:
-    with _refusing_damage("tar"), tarfile.open(path, "r:") as archive:
+def unpacked(path: Path, scratch: Path, max_bytes: int) -> Path:
+    """The table in an archive, or else the file itself."""
+    if head_of(path).startswith(b"\x1f\x8b"):
+        with refusing_damage("gzip", *_DAMAGE, *_UNREADABLE), gzip.open(path) as stream:
+            path = _copy(stream, scratch / "gunzipped", max_bytes)
+    head = head_of(path)
+    if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+        return _from_tar(path, scratch / "member", max_bytes)
+    return _from_zip(path, scratch / "member", max_bytes) if head.startswith(b"PK\x03\x04") else path
+
+
+def _from_tar(path: Path, target: Path, max_bytes: int) -> Path:
+    with refusing_damage("tar", *_DAMAGE, *_UNREADABLE), tarfile.open(path, "r:") as archive:
         members = list(islice(archive, MAX_MEMBERS + 1))
         limits.check_limit("files in an archive", len(members), MAX_MEMBERS)
         files = [member for member in members if member.isfile()]
         stream = archive.extractfile(files[_the_table([file.name for file in files])])
         assert stream is not None
-        _copy(stream, target, max_bytes)
+        return _copy(stream, target, max_bytes)
 
 
-def unpack_zip(path: Path, target: Path, max_bytes: int) -> None:
-    with _refusing_damage("zip"), zipfile.ZipFile(path) as archive:
+def _from_zip(path: Path, target: Path, max_bytes: int) -> Path:
+    """A workbook is a zip too, and stays as it is."""
+    with refusing_damage("zip or xlsx", *_DAMAGE, *_UNREADABLE), zipfile.ZipFile(path) as archive:
+        check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
+        if {"[Content_Types].xml", "content.xml"}.intersection(archive.namelist()):
+            return path
         files = [member for member in archive.infolist() if not member.is_dir()]
         with archive.open(files[_the_table([file.filename for file in files])]) as stream:
-            _copy(stream, target, max_bytes)
-
-
-def zip_holds_workbook(path: Path, max_bytes: int) -> bool:
-    with _refusing_damage("zip or xlsx"), zipfile.ZipFile(path) as archive:
-        check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
-        return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
+            return _copy(stream, target, max_bytes)
 
 
 def _the_table(names: Sequence[str]) -> int:
@@ -66,18 +73,9 @@ def _the_table(names: Sequence[str]) -> int:
     return found[0]
 
 
-def _copy(stream: IO[bytes] | BufferedIOBase, target: Path, max_bytes: int) -> None:
+def _copy(stream: IO[bytes] | BufferedIOBase, target: Path, max_bytes: int) -> Path:
     with target.open("wb") as file:
         while block := stream.read(2**20):
             check_unpacked(file.tell() + len(block), max_bytes)
             file.write(block)
-
-
-@contextmanager
-def _refusing_damage(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE + _UNREADABLE as error:
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise  # such as a full disk, which is no fault of the file
-        raise InputError(f"the {kind} file is damaged or cut short: {str(error)[:200]}") from None
+    return target

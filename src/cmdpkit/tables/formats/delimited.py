@@ -1,7 +1,9 @@
 """CSV and TSV. Every cell is read as text, so no type is ever guessed from the first rows."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,9 @@ from pyarrow import csv
 from cmdpkit import limits
 from cmdpkit.common.arrays import Flags
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.tables.formats.header import NOT_UTF8, Header, filled, find_header
-from cmdpkit.tables.roles import ColumnMapping
-from cmdpkit.tables.table import (
+from cmdpkit.tables.common.refusals import shown
+from cmdpkit.tables.common.roles import ColumnMapping
+from cmdpkit.tables.common.table import (
     RowBlock,
     Table,
     any_holds,
@@ -22,9 +24,9 @@ from cmdpkit.tables.table import (
     is_blank,
     matches,
     row_numbers,
-    shown,
     to_numpy,
 )
+from cmdpkit.tables.formats.header import SEARCHED_BYTES, Header, filled, find_header, text_blocks
 
 BLOCK_BYTES = 2 * 2**20
 # Work is done once for each column of a block, so a wide table needs larger ones.
@@ -97,14 +99,15 @@ class _RaggedRows:
 
 
 def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
-    if not header.below and path.stat().st_size < BLOCK_BYTES and _ends_at_header(path, header):
+    is_short = not header.below and path.stat().st_size < BLOCK_BYTES
+    if is_short and len(path.read_bytes().splitlines()) <= header.lines:
         return
     keys = list(map(str, range(width)))
     block_bytes = max(BLOCK_BYTES, width * BLOCK_BYTES_PER_COLUMN)
-    ragged = _RaggedRows(header)
+    ragged, source = _RaggedRows(header), pa.OSFile(str(path))
     try:
         reader = csv.open_csv(
-            pa.OSFile(str(path)),
+            source,
             csv.ReadOptions(
                 use_threads=False, block_size=block_bytes, skip_rows=header.lines, column_names=keys
             ),
@@ -124,16 +127,14 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
                 rows += np.searchsorted(skipped - np.arange(len(skipped)), rows, "right")
             _check_split(RowBlock(block.columns, rows), header)
             yield RowBlock(block.columns[: len(header.names)], rows)
-    except (pa.ArrowInvalid, UnicodeDecodeError) as error:
-        if "straddl" in str(error):
-            raise LimitError(
-                f"a row is past the limit of {block_bytes:,} bytes, or has a quote that is never closed"
-            ) from None
-        raise ragged.error or InputError(NOT_UTF8) from None
-
-
-def _ends_at_header(path: Path, header: Header) -> bool:
-    return len(path.read_bytes().splitlines()) <= header.lines
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        if ragged.error:
+            raise ragged.error from None
+        # Arrow has one type of error for bad bytes and for a row that no block holds. Bad bytes raise here.
+        deque(islice(text_blocks(path), source.tell() // SEARCHED_BYTES + 2), maxlen=0)
+        raise LimitError(
+            f"a row is past the limit of {block_bytes:,} bytes, or has a quote that is never closed"
+        ) from None
 
 
 def _check_split(batch: RowBlock, header: Header) -> None:

@@ -10,9 +10,6 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-UNCALCULATED = "#UNCALCULATED!"
-"""What stands in such a cell once it is read."""
-
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s>/]")
 _ADDRESS = re.compile(r"\$?([A-Za-z]+)\$?([0-9]+)")
 

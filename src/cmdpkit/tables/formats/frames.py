@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmdpkit.tables.table import RowBlock, Table, row_numbers, text_cells, to_arrow, to_numpy
+from cmdpkit.tables.common.table import RowBlock, Table, row_numbers, text_cells, to_arrow, to_numpy
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # A period of pandas is stored as a count of these since 1970.

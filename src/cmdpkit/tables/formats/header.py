@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.roles import ColumnMapping, count_roles
+from cmdpkit.tables.common.roles import ColumnMapping, count_roles
 
 DELIMITERS = ",;\t|"
 SEARCHED_ROWS = 60
@@ -43,15 +44,20 @@ class Header:
 
 def find_header(path: Path, mapping: ColumnMapping, delimiters: str = DELIMITERS) -> Header | None:
     """None for a file with nothing in it."""
-    with path.open("rb") as file:
-        try:
-            head = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(SEARCHED_BYTES))
-        except UnicodeDecodeError:
-            raise InputError(NOT_UTF8) from None
+    head = next(text_blocks(path), "")
     if "\0" in head[:8]:  # UTF-16 without a byte-order mark, or a binary format
         raise InputError(NOT_UTF8)
     headers = [_header_under(delimiter, head, mapping) for delimiter in delimiters]
     return max(filter(None, headers), key=lambda header: header.fit, default=None)
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    """The file, SEARCHED_BYTES at a time. Raises at the first block that is not UTF-8."""
+    with path.open("rb") as file:
+        try:
+            yield from codecs.iterdecode(iter(lambda: file.read(SEARCHED_BYTES), b""), "utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(NOT_UTF8) from None
 
 
 def filled(row: list[str]) -> list[str]:

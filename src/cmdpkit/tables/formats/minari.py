@@ -2,67 +2,60 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.table import RowBlock, Table, check_unpacked, row_numbers, text_cells, to_arrow
+from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
+from cmdpkit.tables.common.table import RowBlock, Table, row_numbers, text_cells, to_arrow
 
 BATCH_EPISODES = 1_000
 # A longer vector of whole numbers is an image, not a label.
 MAX_LABEL_PARTS = 64
-Columns = dict[str, NDArray[Any]]
+_DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
+EpisodeArrays = dict[str, NDArray[Any]]
 
 
 def read_minari(path: Path, max_bytes: int) -> Table:
     episodes = _episodes(path, max_bytes)
     first = next(episodes)
-    notes = ["Read as a Minari dataset, with its numeric infos as signals."]
-
-    def batches() -> Iterator[RowBlock]:
-        group, done = [first], 0
-        for episode in episodes:
-            if len(group) == BATCH_EPISODES:
-                yield (batch := _batch(list(first), group, done + 1))
-                group, done = [], done + len(batch.rows)
-            group.append(episode)
-        yield _batch(list(first), group, done + 1)
-
-    return Table(list(first), batches(), notes=notes)
+    batches = _batches(list(first), chain([first], episodes))
+    return Table(list(first), batches, notes=["Read as a Minari dataset, with its numeric infos as signals."])
 
 
-def _batch(names: list[str], episodes: list[Columns], first_row: int) -> RowBlock:
-    columns = []
-    for name in names:
-        values = np.concatenate(
-            [each[name] if name in each else np.full(len(each["step"]), np.nan) for each in episodes]
-        )
-        if values.ndim > 1:
-            columns.append(text_cells(map(tuple, values.tolist())))
-        else:
-            is_plain = values.dtype.kind in "iu" or values.dtype == np.float32
-            columns.append(to_arrow(values if is_plain else values.astype(np.float64)))
-    return RowBlock(columns, row_numbers(first_row, len(columns[0])))
+def _batches(names: list[str], episodes: Iterator[EpisodeArrays]) -> Iterator[RowBlock]:
+    first_row = 1
+    while group := list(islice(episodes, BATCH_EPISODES)):
+        columns = [_joined(name, group) for name in names]
+        yield RowBlock(columns, row_numbers(first_row, len(columns[0])))
+        first_row += len(columns[0])
 
 
-def _episodes(path: Path, max_bytes: int) -> Iterator[Columns]:
+def _joined(name: str, episodes: list[EpisodeArrays]) -> pa.Array:
+    values = np.concatenate(
+        [each[name] if name in each else np.full(len(each["step"]), np.nan) for each in episodes]
+    )
+    if values.ndim > 1:
+        return text_cells(map(tuple, values.tolist()))
+    is_plain = values.dtype.kind in "iu" or values.dtype == np.float32
+    return to_arrow(values if is_plain else values.astype(np.float64))
+
+
+def _episodes(path: Path, max_bytes: int) -> Iterator[EpisodeArrays]:
     reader = _Reader(max_bytes)
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            numbers = sorted(int(name[8:]) for name in file if re.fullmatch(r"episode_[0-9]{1,9}", name))
-            if not numbers:
-                raise InputError("the HDF5 file is not a Minari dataset: it has no group called episode_0")
-            for number in numbers:
-                yield reader.episode(_child(file, f"episode_{number}"), number)
-    except InputError:
-        raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the HDF5 file is damaged or cut short: {str(error)[:200]}") from None
+    with refusing_damage("HDF5", *_DAMAGE), h5py.File(path, "r", locking=False) as file:
+        numbers = sorted(int(name[8:]) for name in file if re.fullmatch(r"episode_[0-9]{1,9}", name))
+        if not numbers:
+            raise InputError("the HDF5 file is not a Minari dataset: it has no group called episode_0")
+        for number in numbers:
+            yield reader.episode(_child(file, f"episode_{number}"), number)
 
 
 def _child(group: Any, name: str) -> Any:
@@ -84,7 +77,7 @@ class _Reader:
         self.max_bytes = max_bytes
         self.size = 0
 
-    def episode(self, group: Any, number: int) -> Columns:
+    def episode(self, group: Any, number: int) -> EpisodeArrays:
         state, action = self._labels(_child(group, "observations")), self._labels(_child(group, "actions"))
         steps = len(action)
         columns = {

@@ -3,7 +3,6 @@
 import base64
 import binascii
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,17 +10,19 @@ from pyarrow import parquet
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
+from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
+from cmdpkit.tables.common.roles import candidates, is_done
+from cmdpkit.tables.common.table import BATCH_CELLS, RowBlock, Table, row_numbers
 from cmdpkit.tables.formats.frames import as_cells
-from cmdpkit.tables.roles import candidates, is_done
-from cmdpkit.tables.table import BATCH_CELLS, RowBlock, Table, check_unpacked, row_numbers
 
 BYTES_PER_NUMBER = 8
 # Arrow cannot read these as a dictionary.
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+_DAMAGE = (pa.ArrowException, OSError, KeyError, UnicodeDecodeError, binascii.Error)
 
 
 def read_parquet(path: Path, max_bytes: int) -> Table:
-    with _refusing_damage():
+    with refusing_damage("Parquet", *_DAMAGE):
         metadata = parquet.ParquetFile(pa.OSFile(str(path))).metadata
         limits.check_limit("columns", metadata.num_columns, limits.MAX_COLUMNS)
         limits.check_limit("rows", metadata.num_rows, limits.MAX_ROWS)
@@ -62,7 +63,7 @@ def _batches(
     file: parquet.ParquetFile, names: list[str], batch_rows: int, max_bytes: int
 ) -> Iterator[RowBlock]:
     size, first = 0, 1
-    with _refusing_damage():
+    with refusing_damage("Parquet", *_DAMAGE):
         durations = _encoded_durations(file.metadata)
         for block in file.iter_batches(batch_rows, columns=names, use_threads=False):
             block.validate(full=True)
@@ -82,11 +83,3 @@ def _encoded_durations(metadata: parquet.FileMetaData) -> dict[str, pa.DataType]
     fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else ()
     encoded = {field.name: field.type.value_type for field in fields if pa.types.is_dictionary(field.type)}
     return {name: kind for name, kind in encoded.items() if pa.types.is_duration(kind)}
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError, binascii.Error) as error:
-        raise InputError(f"the Parquet file is damaged or cut short: {str(error)[:200]}") from None

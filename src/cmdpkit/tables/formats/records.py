@@ -8,9 +8,10 @@ import numpy as np
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.json_text import parse_json
-from cmdpkit.tables.roles import count_roles, is_done
-from cmdpkit.tables.table import BATCH_CELLS, RowBlock, Table, shown, text_cells
+from cmdpkit.tables.common.refusals import shown
+from cmdpkit.tables.common.roles import count_roles, is_done
+from cmdpkit.tables.common.table import BATCH_CELLS, RowBlock, Table, text_cells
+from cmdpkit.tables.formats.json_text import parse_json
 
 MAX_LINE_BYTES = 2**24
 Rows = dict[int, Mapping[object, object]]

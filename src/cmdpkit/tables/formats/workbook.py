@@ -7,11 +7,11 @@ from pathlib import Path
 
 from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError, LimitError
+from cmdpkit.tables.common.roles import ColumnMapping
+from cmdpkit.tables.common.table import Table
 from cmdpkit.tables.formats import workbook_export
 from cmdpkit.tables.formats.delimited import skipped_rows_notes, table_below
 from cmdpkit.tables.formats.header import find_header
-from cmdpkit.tables.roles import ColumnMapping
-from cmdpkit.tables.table import Table
 
 MAX_SECONDS = 300
 

@@ -14,10 +14,11 @@ from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.label_column import EMPTY
 from cmdpkit.tables.logs.clocks import direction_of_time
 
-# Unrelated rows chain as often one way as the other, to within this many standard errors.
+# A departure of so many standard errors is not chance.
 CHANCE = 5
 # Where nothing but the chain marks out episodes, fewer endings may stand first by chance.
 CONVINCING_ENDINGS = 5
+NEWEST_FIRST = "The rows come newest first, and were read from the last to the first."
 
 
 def chain_breaks(contents: Contents, starts: Flags) -> Flags:
@@ -26,7 +27,7 @@ def chain_breaks(contents: Contents, starts: Flags) -> Flags:
     return np.append(False, state != arrived) & ~starts
 
 
-def face_forwards(contents: Contents, starts: Flags | None, *, is_ordered: bool) -> None:
+def orient_forwards(contents: Contents, starts: Flags | None, *, is_ordered: bool) -> None:
     """Turn episodes that are newest first, and refuse states that are the wrong way round."""
     state, arrived = contents.codes["state"], contents.codes["next_state"]
     links = {
@@ -56,11 +57,12 @@ def face_forwards(contents: Contents, starts: Flags | None, *, is_ordered: bool)
     if time < 0:
         episode = np.zeros(len(contents), np.int32) if starts is None else np.cumsum(starts, dtype=np.int32)
         contents.keep(np.argsort(-episode, kind="stable")[::-1])
-        contents.notes.append("The rows come newest first, and were read from the last to the first.")
+        contents.notes.append(NEWEST_FIRST)
 
 
 def _direction_of_chain(forwards: Flags, backwards: Flags, *, least: int) -> int:
     """1 if the rows chain down the table, -1 if they chain up it, and 0 if both or neither."""
+    # Unrelated rows chain as often one way as the other.
     for direction, this, other in ((1, forwards, backwards), (-1, backwards, forwards)):
         only_this, only_other = np.count_nonzero(this & ~other), np.count_nonzero(other & ~this)
         beyond_chance = only_this - only_other > CHANCE * math.sqrt(only_this + only_other)

@@ -49,10 +49,8 @@ def past_midnight(clock: Clock, starts: Flags) -> Clock:
 
 def direction_of_time(contents: Contents, starts: Flags) -> int:
     """1 if time runs down the rows, -1 if it runs up them, and 0 if no column says or two disagree."""
-    for columns in ([clock.seconds for clock in _clocks(contents, starts)], _named_counters(contents)):
-        if trends := {_trend(values, starts) for values in columns} - {0}:
-            return sum(trends)
-    return 0
+    of_clocks = {_trend(clock.seconds, starts) for clock in _clocks(contents, starts)} - {0}
+    return sum(of_clocks or _counter_trends(contents, starts))
 
 
 def clock_of_rows(contents: Contents, starts: Flags) -> Clock | None:
@@ -63,7 +61,7 @@ def clock_of_rows(contents: Contents, starts: Flags) -> Clock | None:
     named = [clock for clock in mixed if _is_named_for_time(clock.name)]
     if rising and (falling or named):
         return None
-    if not rising and any(_trend(values, starts) > 0 for values in _named_counters(contents)):
+    if not rising and 1 in _counter_trends(contents, starts):
         return None
     shuffled = [clock for clock in named if clock.kind == "date" and len(named) == 1]
     for clock in sorted(rising or shuffled or falling, key=lambda clock: not _is_named_for_time(clock.name)):
@@ -87,7 +85,7 @@ def refuse_contrary_columns(contents: Contents, starts: Flags) -> None:
     """Raises if the file's order is in any doubt."""
     refuse_falling_times(contents, starts)
     rising, _, mixed = _by_direction(_clocks(contents, starts), starts)
-    is_confirmed = bool(rising) or any(_trend(values, starts) > 0 for values in _named_counters(contents))
+    is_confirmed = bool(rising) or 1 in _counter_trends(contents, starts)
     advice = 'If the rows are in order, say so with {"step": null}'
     for clock in mixed:
         if not is_confirmed or _is_named_for_time(clock.name):
@@ -108,7 +106,7 @@ def refuse_contrary_columns(contents: Contents, starts: Flags) -> None:
 
 
 def _out_of_order(contents: Contents, name: str, change: Floats, advice: str) -> InputError:
-    row = int(contents.rows[(change < 0).argmax()])
+    row = contents.first_row(change < 0)
     return InputError(
         f"row {row}: {f'column {name!r}' if name else 'the column with no name'} runs against the order of "
         "the episode's rows, as when the newest comes first. Sort the rows oldest first, or map the column "
@@ -156,8 +154,8 @@ def _counters(contents: Contents) -> Iterator[tuple[str, Floats]]:
         yield name, -values if _COUNTDOWN_NAME.search(column_key(name)) else values
 
 
-def _named_counters(contents: Contents) -> list[Floats]:
-    return [values for name, values in contents.signals.items() if _is_named_for_time(name)]
+def _counter_trends(contents: Contents, starts: Flags) -> set[int]:
+    return {_trend(values, starts) for name, values in contents.signals.items() if _is_named_for_time(name)}
 
 
 def _trend(values: Floats, starts: Flags) -> int:

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmdpkit.common.arrays import Flags
-from cmdpkit.data.transitions import Defect, Log
+from cmdpkit.common.arrays import Codes, Flags, Offsets
+from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.label_column import EMPTY
-from cmdpkit.tables.roles import ColumnMapping, is_done
-from cmdpkit.tables.table import cell_error, matches
+from cmdpkit.tables.common.refusals import cell_error
+from cmdpkit.tables.common.roles import ColumnMapping, is_done
+from cmdpkit.tables.common.table import matches
 
 # Where so many endings are expected, chance gives none in one log of 20,000.
 EXPECTED_ENDINGS = 10
@@ -124,9 +125,7 @@ def _closing_observations(contents: Contents, last: Flags) -> Flags:
         for name, values in list(contents.signals.items()):
             if (lost := closing & (np.abs(values) > 0)).any():
                 problem = "the row has no action, so its value would be lost. Put it on the row of the action"
-                error = cell_error(contents.rows[lost.argmax()], name, problem)
-                contents.defects[name] = Defect(str(error), error.row)
-                del contents.signals[name]
+                contents.set_aside(name, cell_error(contents.first_row(lost), name, problem))
     return closing
 
 
@@ -153,6 +152,11 @@ def check_unknown_arrivals(contents: Contents, ended: Flags, cut_off: Flags) -> 
         )
 
 
+def pair_of_rows(state: Codes, action: Codes) -> Offsets:
+    """Numbers the pairs of a state and an action that occur, from 0."""
+    return np.unique(state.astype(np.int64) * 2**32 + action, return_inverse=True)[1]
+
+
 def without_masked_endings(log: Log) -> Log:
     """For a log in which a time-out hides an ending on the same step, as `terminated or truncated` does.
 
@@ -164,7 +168,7 @@ def without_masked_endings(log: Log) -> Log:
     at_limit = log.steps == log.steps.max()
     if log.terminated[at_limit].any() or not log.terminated.any():
         return log
-    pair = np.unique(log.state.astype(np.int64) * len(log.actions) + log.action, return_inverse=True)[1]
+    pair = pair_of_rows(log.state, log.action)
     ending_rate = np.bincount(pair, log.terminated) / np.maximum(np.bincount(pair, ~at_limit), 1)
     if ending_rate[pair[at_limit]].sum() < EXPECTED_ENDINGS:
         return log

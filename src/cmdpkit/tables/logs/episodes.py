@@ -6,17 +6,12 @@ from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.time_column import DAY, Clock, numbers_as_dates
-from cmdpkit.tables.logs.chains import chain_breaks, face_forwards
-from cmdpkit.tables.logs.clocks import (
-    clock_of_rows,
-    moves,
-    past_midnight,
-    refuse_contrary_columns,
-    refuse_falling_times,
-)
+from cmdpkit.tables.common.refusals import cell_error
+from cmdpkit.tables.common.roles import ColumnMapping
+from cmdpkit.tables.logs import clocks
+from cmdpkit.tables.logs.chains import NEWEST_FIRST, chain_breaks, orient_forwards
+from cmdpkit.tables.logs.clocks import moves
 from cmdpkit.tables.logs.spacing import in_words, rows_after_gaps, usual_stride
-from cmdpkit.tables.roles import ColumnMapping
-from cmdpkit.tables.table import cell_error
 
 # Steps such as 0.1, 0.2 and 0.3 are not evenly spaced in floating point.
 STRIDE_TOLERANCE = 1e-6
@@ -48,10 +43,10 @@ def order_episodes(contents: Contents, mapping: ColumnMapping) -> Flags | None:
     elif "step" not in mapping:
         _follow_other_columns(contents, starts)
     elif "next_state" not in contents.codes:
-        refuse_falling_times(contents, starts)
+        clocks.refuse_falling_times(contents, starts)
     contents.numbers.pop("step", None)
     if "next_state" in contents.codes:
-        face_forwards(contents, starts, is_ordered=has_step and starts is not None)
+        orient_forwards(contents, starts, is_ordered=has_step and starts is not None)
     contents.clocks, contents.index = [], {}
     return starts
 
@@ -74,7 +69,7 @@ def confirmed_starts(
         starts = starts | (after_stop & ~no_action)
     breaks = chain_breaks(contents, starts | no_action | after_stop)
     if breaks.any():
-        row = contents.rows[breaks.argmax()]
+        row = contents.first_row(breaks)
         problem = f"Row {row} does not begin in the next_state of the row before it in its episode"
         if missing := {"episode", "step"}.difference(contents.names):
             contents.notes.append(f"{problem}, and there is no {min(missing)} column, so no order was kept.")
@@ -125,7 +120,7 @@ def _split_by_step(contents: Contents) -> Flags | None:
             contents.notes.append(f"There is no episode column, so one starts wherever the step {first}.")
             if rows.step:
                 contents.keep(np.arange(len(step))[rows])
-                contents.notes.append("The rows come newest first, and were read from the last to the first.")
+                contents.notes.append(NEWEST_FIRST)
             return starts
     if is_distinct:
         if not contents.clocks:
@@ -149,11 +144,11 @@ def _follow_other_columns(contents: Contents, starts: Flags) -> None:
     has_next_state = "next_state" in contents.codes
     if has_next_state and not chain_breaks(contents, starts).any():
         return
-    if clock := clock_of_rows(contents, starts):
+    if clock := clocks.clock_of_rows(contents, starts):
         contents.notes.append(f"There is no step column, so each episode was ordered by {clock.name!r}.")
         _follow_clock(contents, starts, clock)
     elif not has_next_state:
-        refuse_contrary_columns(contents, starts)
+        clocks.refuse_contrary_columns(contents, starts)
         contents.notes.append(
             "There is no step column, so each episode's rows were taken in the file's order."
         )
@@ -161,13 +156,13 @@ def _follow_other_columns(contents: Contents, starts: Flags) -> None:
 
 def _follow_clock(contents: Contents, starts: Flags, clock: Clock, *, may_be_many: bool = False) -> None:
     """Sort each episode by a column of times. `may_be_many` says that one episode could really be several."""
-    contents.clocks = [clock := past_midnight(clock, starts)]
+    contents.clocks = [clock := clocks.past_midnight(clock, starts)]
     if (moves(clock.seconds, starts) < 0).any():
         contents.keep(_sorting_order(np.cumsum(starts, dtype=np.int32), clock.seconds))
         if (clock := contents.clocks[0]).kind == "time of day":
             _refuse_if_past_midnight(contents, starts, clock)
     if (repeated := (moves(clock.seconds, starts) == 0) & ~starts).any():
-        raise cell_error(_first(contents, repeated), clock.name, _REPEATED)
+        raise cell_error(contents.first_row(repeated), clock.name, _REPEATED)
     if "next_state" not in contents.codes and not starts.all():
         _check_spacing(contents, starts, clock, may_be_many=may_be_many)
 
@@ -178,7 +173,7 @@ def _refuse_if_past_midnight(contents: Contents, starts: Flags, clock: Clock) ->
     night = DAY - (np.maximum.reduceat(clock.seconds, first) - clock.seconds[first])
     if (doubtful := moves(clock.seconds, starts) >= night[np.cumsum(starts) - 1]).any():
         problem = "the episode's times are not in order, and may run past midnight. Add the date to them"
-        raise cell_error(_first(contents, doubtful), clock.name, problem)
+        raise cell_error(contents.first_row(doubtful), clock.name, problem)
 
 
 def _check_spacing(contents: Contents, starts: Flags, clock: Clock, *, may_be_many: bool = False) -> None:
@@ -194,7 +189,7 @@ def _check_spacing(contents: Contents, starts: Flags, clock: Clock, *, may_be_ma
         contents.notes.append(f"The times in {clock.name!r} are uneven. Each row was taken as one step.")
     elif (gaps := rows_after_gaps(clock, starts, usual)).any():
         error = cell_error(
-            _first(contents, gaps),
+            contents.first_row(gaps),
             clock.name,
             f"most rows are {in_words(usual)} apart, but this one comes "
             f"{in_words(moves(clock.seconds, starts)[gaps.argmax()])} after the row before, so what followed "
@@ -229,14 +224,10 @@ def _check_steps(contents: Contents, starts: Flags, *, may_be_many: bool) -> Non
             contents.notes.append(f"Steps rise by {usual:g}, which was taken as one transition.")
     elif gaps.any():
         contents.notes.append(
-            f"Steps are missing within episodes, first before row {_first(contents, gaps)}."
+            f"Steps are missing within episodes, first before row {contents.first_row(gaps)}."
         )
     if (late := starts & (step > step.min())).any():
         contents.notes.append(
-            f"Episodes start at different steps, as in row {_first(contents, late)}. If their first rows are "
-            "missing, give initial in the problem."
+            f"Episodes start at different steps, as in row {contents.first_row(late)}. If their first "
+            "rows are missing, give initial in the problem."
         )
-
-
-def _first(contents: Contents, rows: Flags) -> int:
-    return int(contents.rows[rows.argmax()])

@@ -5,28 +5,20 @@ import re
 import numpy as np
 
 from cmdpkit import limits
-from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.data.transitions import Log, column_key
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.label_column import EMPTY
 from cmdpkit.tables.cells.reader import read_table
+from cmdpkit.tables.common.roles import LOG, ColumnMapping, candidates, checked_mapping, is_done
 from cmdpkit.tables.formats.sources import Source
-from cmdpkit.tables.logs.endings import (
-    LAST_ROW_CHOICE,
-    check_unknown_arrivals,
-    close_episodes,
-    ending_flags,
-    settle_done,
-    without_masked_endings,
-)
+from cmdpkit.tables.logs import endings
+from cmdpkit.tables.logs.chains import CHANCE
 from cmdpkit.tables.logs.episodes import confirmed_starts, order_episodes
-from cmdpkit.tables.roles import LOG, ColumnMapping, candidates, checked_mapping, is_done
 
 _COUNT_NAMES = ("count", "counts", "frequency", "freq", "n", "occurrences")
 _EARLIER_STATE = re.compile(r"(prev|previous|prior|old|last|from)(state|obs|observation)|statebefore")
-# A departure of so many standard errors is not chance.
-CHANCE = 5
 
 
 def read_log(
@@ -42,28 +34,28 @@ def read_log(
     column does: "terminated" if the process ends there, or "truncated" if only the record stops.
     """
     if last_row not in (None, "terminated", "truncated"):
-        raise InputError(f"last_row must be {LAST_ROW_CHOICE}", field="last_row")
+        raise InputError(f"last_row must be {endings.LAST_ROW_CHOICE}", field="last_row")
     mapping = checked_mapping(columns)
     contents = read_table(source, LOG, mapping, max_bytes)
     _refuse_weighted_rows(contents, mapping)
     _refuse_state_after_action(contents, mapping)
-    settle_done(contents, mapping, last_row)
+    endings.settle_done(contents, mapping, last_row)
     starts = order_episodes(contents, mapping)
     no_action = contents.codes["action"] == EMPTY
-    terminated, truncated = ending_flags(contents, no_action)
+    terminated, truncated = endings.ending_flags(contents, no_action)
     if "next_state" in contents.codes:
         starts = confirmed_starts(contents, starts, terminated | truncated, no_action)
     if starts is None:
         if last_row == "terminated" and "terminated" not in contents.names:
             raise InputError("last_row needs an episode column, and rows in order", field="last_row")
         contents.require("action")
-        check_unknown_arrivals(contents, terminated, truncated)
+        endings.check_unknown_arrivals(contents, terminated, truncated)
         keep = np.ones(len(contents), np.bool_)
     else:
-        terminated, keep = close_episodes(contents, starts, terminated, truncated, last_row)
+        terminated, keep = endings.close_episodes(contents, starts, terminated, truncated, last_row)
     log = _log_of(contents, starts, terminated, keep)
     may_mask_endings = "truncated" in contents.names and is_done(contents.names.get("terminated", "done"))
-    return without_masked_endings(log) if may_mask_endings else log
+    return endings.without_masked_endings(log) if may_mask_endings else log
 
 
 def _refuse_state_after_action(contents: Contents, mapping: ColumnMapping) -> None:
@@ -89,7 +81,7 @@ def _refuse_weighted_rows(contents: Contents, mapping: ColumnMapping) -> None:
         is_probability = bool(candidates([name], "probability"))
         if name in mapping or not (is_probability or column_key(name) in _COUNT_NAMES):
             continue
-        pair = np.unique(_keys(contents.codes["state"], contents.codes["action"]), return_inverse=True)[1]
+        pair = endings.pair_of_rows(contents.codes["state"], contents.codes["action"])
         if is_probability:
             what, weighs = "a model", np.allclose(np.bincount(pair, values)[pair][values > 0], 1, atol=0.01)
         else:
@@ -105,10 +97,6 @@ def _refuse_weighted_rows(contents: Contents, mapping: ColumnMapping) -> None:
                 f'columns: {{"{name}": "{name}"}}',
                 column=name,
             )
-
-
-def _keys(major: Codes | Offsets, minor: Codes) -> Offsets:
-    return major.astype(np.int64) * 2**32 + minor
 
 
 def _log_of(contents: Contents, starts: Flags | None, terminated: Flags, keep: Flags) -> Log:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.tables.table import shown
+from cmdpkit.tables.common.refusals import shown
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 

@@ -15,14 +15,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from cmdpkit.common.arrays import Codes, Flags
 from cmdpkit.common.labels import to_label
-from cmdpkit.errors import InputError, LimitError
-from cmdpkit.tables.formats.formulas import UNCALCULATED
+from cmdpkit.errors import InputError
+from cmdpkit.tables.common.refusals import shown
 
 BATCH_CELLS = 500_000
-_NEVER_CALCULATED = (
-    "the cell's formula was never calculated. Write its value instead, or open the workbook, recalculate it "
-    "(in LibreOffice, with Ctrl+Shift+F9) and save it"
-)
 
 
 @dataclass(frozen=True)
@@ -40,11 +36,6 @@ class Table:
     delimiter: str | None = None
     """Set when the cells were written out as text, so that their spelling may follow a locale."""
     notes: list[str] = field(default_factory=list)
-
-
-def check_unpacked(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise LimitError(f"the file is past the limit of {max_bytes:,} bytes after decompression")
 
 
 def row_numbers(first: int, count: int) -> Codes:
@@ -129,17 +120,3 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     """For a contiguous array of numbers."""
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
-
-
-def shown(text: str) -> str:
-    """A cell, cut short for a message."""
-    return repr(text if len(text) <= 60 else text[:60] + "…")
-
-
-def unreadable(text: str, problem: str) -> str:
-    """What to say of a cell that cannot be read."""
-    return _NEVER_CALCULATED if text.upper() == UNCALCULATED else f"{shown(text)} {problem}"
-
-
-def cell_error(row: int, column: str, problem: str) -> InputError:
-    return InputError(f"row {row}, column {column!r}: {problem}", row=int(row), column=column)
