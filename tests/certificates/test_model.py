@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
-from cmdpkit.certificates.model import evaluate_on_model, exact_values, model_certificate
+from cmdpkit.certificates.model import certificate_of, evaluate_on_model, exact_values
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.markov import chain, elimination
 from cmdpkit.markov.policy_values import policy_values
@@ -14,6 +14,10 @@ from cmdpkit.policies.table import Policy
 from cmdpkit.tasks.instance import build_instance
 from tests.planning.models import CRITERIA, END, at_most, awkward, evaluated, respecified, written
 from tests.planning.oracle import Tables, values_of
+
+
+def model_certificate(instance, policy):
+    return certificate_of(instance.spec, policy_values(instance, policy))
 
 
 def uniform_on(problem):

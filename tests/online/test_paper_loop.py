@@ -9,10 +9,11 @@ import pytest
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
+from cmdpkit.markov.sampling import Simulator
 from cmdpkit.online import opt_primal_dual, uopt_rpgpd
 from cmdpkit.online.job import setting_of
 from cmdpkit.online.learners.experience import ENDED
-from cmdpkit.online.learners.simulator import Simulator, draw_chances
+from cmdpkit.online.learners.kernels import draw_chances
 from cmdpkit.tasks.instance import build_instance
 from tests.online.reference import PaperLoop, decaying_rates, dense_model, naive_bonus, uniform_pac_bonus
 
@@ -34,9 +35,10 @@ VARIANTS = {
 
 def start(problem, module=uopt_rpgpd, **options):
     instance = build_instance(problem)
-    options = module.ALGORITHM.options(episodes=K, **options)
-    learner = module.build_learner(setting_of(instance, options), options)
-    return learner, Simulator.of(instance.model, instance.initial, learner.setting)
+    options = module.ALGORITHM.options(episodes=K, changes_with_step=True, **options)
+    setting = setting_of(instance, options)
+    simulator = Simulator.of(instance.model, instance.initial, setting.signals, setting.signs)
+    return module.build_learner(setting, options), simulator
 
 
 def on_papers_scale(problem):
@@ -54,11 +56,11 @@ def on_papers_scale(problem):
     return {"r": r, "b": b, "x1": int(next(iter(spec.initial))), "after_end": -low / (high - low)}
 
 
-def assert_same_iterates(problem, learner, world, constants):
+def assert_same_iterates(problem, learner, simulator, constants):
     paper, rng, greatest = PaperLoop(**on_papers_scale(problem), **constants), np.random.default_rng(0), 0
     for _ in range(K):
         paper.update()
-        episode = learner.play(world, draw_chances(rng, 1, H))
+        episode = learner.play(simulator, draw_chances(rng, 1, H))
         assert np.abs(learner.iterate.policy - paper.pi.reshape(H, -1)).max() < 1e-9
         assert np.abs(learner.iterate.multipliers - paper.lam).max(initial=0) < 1e-9
         steps = episode.first[1]
@@ -106,17 +108,17 @@ def test_shifted_signals_keep_paying_their_shift_after_an_early_ending():
 
 def test_one_long_run_equals_many_short_ones():
     problem, chances = uopt_benchmark(X, A, H), draw_chances(np.random.default_rng(0), K, H)
-    (whole, world), (parts, _) = start(problem, preset="paper"), start(problem, preset="paper")
-    whole.play(world, chances)
+    (whole, simulator), (parts, _) = start(problem, preset="paper"), start(problem, preset="paper")
+    whole.play(simulator, chances)
     for part in np.split(chances, [1, 2, 50, 300]):
-        parts.play(world, part)
+        parts.play(simulator, part)
     assert np.array_equal(whole.iterate.policy, parts.iterate.policy)
 
 
 def test_episodes_follow_the_model_and_are_counted_exactly():
     problem = uopt_benchmark(X, A, H, seed=4)
-    learner, world = start(problem)
-    episodes = learner.play(world, draw_chances(np.random.default_rng(0), 100_000, H))
+    learner, simulator = start(problem)
+    episodes = learner.play(simulator, draw_chances(np.random.default_rng(0), 100_000, H))
     counts = np.zeros((H, X * A, X))
     np.add.at(counts, (np.arange(len(episodes.pair)) % H, episodes.pair, episodes.next_state), 1)
 

@@ -7,8 +7,6 @@ from pytest import approx
 from cmdpkit.algorithms import prepare
 from cmdpkit.errors import InputError
 from cmdpkit.examples.random_cmdp import random_cmdp
-from cmdpkit.planning.plan import optimal_value
-from cmdpkit.tasks.instance import build_instance
 from tests.planning.models import CRITERIA, END, at_most, run, written
 from tests.planning.oracle import solve_lp
 
@@ -201,8 +199,9 @@ def test_budgets_on_a_signal_that_the_problem_does_not_name_are_refused():
 
 def test_the_learners_yardstick_is_the_optimum_or_nothing():
     problem = random_cmdp(10, 3, criterion=CRITERIA["finite_horizon"])
-    assert optimal_value(build_instance(problem)) == approx(solve_lp(problem).value)
-    assert optimal_value(build_instance(written(MENU, constraints=at_most(-1)))) is None
+    impossible = written(MENU, "finite_horizon", constraints=at_most(-1))
+    reports = [run(each, "uopt-rpgpd", episodes=1).result.online for each in (problem, impossible)]
+    assert [report.optimum for report in reports] == [approx(solve_lp(problem).value), None]
 
 
 def test_progress_only_rises_and_its_curve_closes_on_the_bound():

@@ -18,8 +18,6 @@ from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
 
-Positions = NDArray[np.integer]
-
 
 def from_arrays(
     transitions: Any,
@@ -71,7 +69,6 @@ def _from_pymdptoolbox(transitions: Any, signals: Mapping[str, Any], spec: Spec)
         action=action,
         next_state=matrix.col,
         probability=matrix.data,
-        terminated=np.zeros(matrix.nnz),
         signals={name: on_outcomes(name, signal) for name, signal in signals.items()},
     )
 
@@ -107,7 +104,6 @@ def _from_quantecon(
         action=action[pair],
         next_state=matrix.col[kept],
         probability=matrix.data[kept],
-        terminated=np.zeros(len(pair)),
         signals={name: values[pair] for name, values in by_pair.items()},
     )
 
@@ -136,7 +132,7 @@ def _dense(array: Any, name: str) -> Floats:
         raise InputError(f"{name} must be a rectangular array of numbers", field=name) from None
 
 
-def _indices(given: Any, name: str, count: int, limit: int) -> Positions:
+def _indices(given: Any, name: str, count: int, limit: int) -> NDArray[np.integer]:
     indices = np.asarray(given)
     if (
         indices.shape != (count,)

@@ -31,8 +31,8 @@ def numbered_problem(
     action: ArrayLike,
     next_state: ArrayLike,
     probability: ArrayLike,
-    terminated: ArrayLike,
     signals: Mapping[str, Any],
+    terminated: ArrayLike | None = None,
     notes: tuple[str, ...] = (),
 ) -> Problem:
     """`shape` is the number of states and of actions. The arrays have one entry for each outcome."""
@@ -43,7 +43,7 @@ def numbered_problem(
         action=np.asarray(action, np.int32),
         next_state=np.asarray(next_state, np.int32),
         probability=np.asarray(probability, np.float64),
-        terminated=np.asarray(terminated, np.bool_),
+        terminated=np.asarray(np.zeros_like(state) if terminated is None else terminated, np.bool_),
         signals={name: np.asarray(values, np.float64) for name, values in signals.items()},
         notes=notes,
     )

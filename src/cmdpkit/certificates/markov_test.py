@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from cmdpkit.common.arrays import Floats, Offsets
+from cmdpkit.common.arrays import Floats, Offsets, shares_of
 
 # The test takes at most this share of Markov logs for something else.
 FALSE_ALARM = 0.02
@@ -90,18 +90,14 @@ def find_departure(blocks: Iterable[Residuals], signals: int) -> Departure | Non
     sums, seen, expected = np.sum([each[0] for each in totals], axis=0)
     valued, variance, square, mass = np.sum([each[1] for each in totals], axis=0)
     # With rare outcomes either variance alone can be far too small.
-    score = _ratio(np.abs(sums), np.sqrt(np.maximum(seen, expected))).max(axis=1)
+    score = shares_of(np.abs(sums), np.sqrt(np.maximum(seen, expected))).max(axis=1)
     refuting = score > -ndtri(FALSE_ALARM / (2 * sums.size * signals))
     if not refuting.any():
         return None
-    spread = np.sqrt(_ratio(square, mass))
-    size, size_error = _ratio(np.abs(valued), spread), _ratio(np.sqrt(variance), spread)
+    spread = np.sqrt(shares_of(square, mass))
+    size, size_error = shares_of(np.abs(valued), spread), shares_of(np.sqrt(variance), spread)
     largest = int(np.where(refuting, size + size_error, -1).argmax())
     return Departure(float(score.max()), causes[score.argmax()], size[largest], size_error[largest])
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.zeros(below.shape), where=below > 0)
 
 
 def _summaries(block: Residuals) -> Iterator[tuple[str, Floats]]:

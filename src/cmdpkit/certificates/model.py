@@ -5,14 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from cmdpkit.certificates.verdict import Finding, build_certificate
 from cmdpkit.common.arrays import Floats, finite
-from cmdpkit.data.space import Space
+from cmdpkit.data.space import Space, best_in_groups
 from cmdpkit.data.spec import Budget, Spec
-from cmdpkit.markov.chain import Tick
 from cmdpkit.markov.policy_values import PolicyValues, policy_values
 from cmdpkit.markov.sums import TINY
-from cmdpkit.planning.criteria.decisions import best_in_groups
-from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
+from cmdpkit.results.certificate import Certificate, Verdict
 from cmdpkit.results.result import Objective, Result, Rounded
 from cmdpkit.tasks.instance import Instance
 from cmdpkit.tasks.interface import Progress, ignore_progress
@@ -23,24 +22,15 @@ def exact_values(instance: Instance, policy: Floats) -> dict[str, float]:
     return policy_values(instance, policy).value
 
 
-def model_certificate(instance: Instance, policy: Floats) -> Certificate:
-    return certificate_of(instance.spec, policy_values(instance, policy))
-
-
 def evaluate_on_model(instance: Instance, progress: Progress = ignore_progress) -> Result:
     """The values and the verdict for the instance's policy, and for that policy without its randomness."""
     spec, policy = instance.spec, instance.policy
     assert policy is not None, "`prepare` refuses a request that lacks the policy"
 
-    def tick_at(fraction: float) -> Tick:
-        return lambda: progress(fraction)
-
-    values = policy_values(instance, policy, tick_at(0.0))
+    values = rounded_values = policy_values(instance, policy, lambda: progress(0.0))
     rounded = round_policy(instance.space, policy)
-    if np.array_equal(rounded, policy):
-        rounded_values = values
-    else:
-        rounded_values = policy_values(instance, rounded, tick_at(0.5))
+    if not np.array_equal(rounded, policy):
+        rounded_values = policy_values(instance, rounded, lambda: progress(0.5))
     return Result(
         outcome="evaluated",
         objective=objective_of(spec, values),
@@ -75,36 +65,23 @@ def objective_of(spec: Spec, values: PolicyValues) -> Objective:
 
 
 def certificate_of(spec: Spec, values: PolicyValues) -> Certificate:
-    judged = [(budget, _report(budget, values)) for budget in spec.budgets]
-    verdict = joint_verdict([report.verdict for _, report in judged])
-    if verdict == "certified":
-        reason = "On the model, the policy keeps every budget." if judged else NO_BUDGET
-    else:
-        failed = [budget for budget, report in judged if report.verdict == verdict]
-        reason = _explain(failed[0], values, verdict)
-        if len(failed) > 1:
-            reason += f" In all, {len(failed)} budgets are {verdict.replace('_', ' ')}."
-    return Certificate(
-        verdict=verdict,
-        basis="model",
-        confidence=1.0,
-        constraints=[report for _, report in judged],
-        reason=f"{reason} {values.caveat}".strip(),
-    )
+    def explain(verdict: Verdict, deciding: list[Finding]) -> str:
+        if verdict == "certified":
+            return "On the model, the policy keeps every budget."
+        in_all = f" In all, {len(deciding)} budgets are {verdict.replace('_', ' ')}."
+        return _why_not(deciding[0].budget, values, verdict) + (in_all if len(deciding) > 1 else "")
+
+    certificate = build_certificate([finding_of(each, values) for each in spec.budgets], explain, "model")
+    return certificate.model_copy(update={"reason": f"{certificate.reason} {values.caveat}".strip()})
 
 
-def _report(budget: Budget, values: PolicyValues) -> ConstraintReport:
-    value, found = values.value[budget.signal], values.sums[budget.signal]
-    return ConstraintReport(
-        **budget.as_fields(),
-        value=finite(value),
-        bound=finite(found.worst(budget)),
-        slack=finite(budget.sign * (budget.limit - value)),
-        verdict=found.verdict(budget),
-    )
+def finding_of(budget: Budget, values: PolicyValues) -> Finding:
+    found = values.sums[budget.signal]
+    best, worst = (found.least, found.greatest)[:: budget.sign]
+    return Finding(budget, values.value[budget.signal], worst, best, found.tolerance(budget))
 
 
-def _explain(budget: Budget, values: PolicyValues, verdict: Verdict) -> str:
+def _why_not(budget: Budget, values: PolicyValues, verdict: Verdict) -> str:
     value, error = values.value[budget.signal], values.sums[budget.signal].error
     limit = f"its budget of {budget}"
     if math.isnan(value):

@@ -19,6 +19,11 @@ class _Criterion(Record):
         """The most that the weights of an episode's steps can sum to. Infinite if nothing limits it."""
         return math.inf
 
+    @property
+    def must_end(self) -> bool:
+        """Whether a plan may use only the policies that are sure to end their episodes."""
+        return False
+
 
 class Discounted(_Criterion):
     """The sum of a signal, with step t weighted by gamma to the power t."""
@@ -50,6 +55,10 @@ class Total(_Criterion):
     """The plain sum of a signal until the episode ends."""
 
     type: Literal["total"]
+
+    @property
+    def must_end(self) -> bool:
+        return True
 
 
 class Average(_Criterion):

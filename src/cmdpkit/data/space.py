@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmdpkit import limits
-from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets, shares_of
 from cmdpkit.common.labels import Labels, in_natural_order, numbered, positions
 from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
@@ -62,7 +62,7 @@ class Space:
         state, action = self.states[self.pair_state[pair]], self.actions[self.pair_action[pair]]
         return f"state {state!r}, action {action!r}"
 
-    def per_state(self, values: Floats) -> Floats:
+    def per_state(self, values: Floats | Flags) -> Floats:
         """(K,) to (S,): the sum over each state's pairs."""
         return np.bincount(self.pair_state, weights=values, minlength=len(self.states)).astype(np.float64)
 
@@ -72,8 +72,14 @@ class Space:
 
     def policy_of(self, occupancy: Floats, elsewhere: Floats) -> Floats:
         """(K,) The policy with this occupancy. It follows `elsewhere` in states that have none."""
-        total = self.per_state(occupancy)[self.pair_state]
-        return np.divide(occupancy, total, out=elsewhere.astype(np.float64), where=total > 0)
+        return shares_of(occupancy, self.per_state(occupancy)[self.pair_state], elsewhere)
+
+
+def best_in_groups(worth: Floats, starts: Offsets, group: Codes) -> Codes:
+    """The position of the first greatest entry in each group of neighbours, along the last axis."""
+    most = np.maximum.reduceat(worth, starts, axis=-1)[..., group]
+    positions = np.where(worth == most, np.arange(len(group), dtype=np.int32), len(group) - 1)
+    return np.minimum.reduceat(positions, starts, axis=-1)
 
 
 def pair_keys(state: NDArray[np.integer], action: NDArray[np.integer], actions: Labels) -> NDArray[np.int64]:

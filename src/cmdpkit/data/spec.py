@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from cmdpkit import limits
+from cmdpkit.common.arrays import Floats
 from cmdpkit.common.labels import to_label
 from cmdpkit.common.record import Omitted, Record
 from cmdpkit.data.criteria import Criterion, FiniteHorizon
@@ -53,6 +54,11 @@ class Constraint(Record):
         if self.at_most is not None and self.at_least is not None and self.at_least > self.at_most:
             raise ValueError(f"at_least ({self.at_least:g}) is above at_most ({self.at_most:g})")
         return self
+
+    @property
+    def budgets(self) -> list["Budget"]:
+        sides = (1, self.at_most), (-1, self.at_least)
+        return [Budget(self.signal, sign, limit) for sign, limit in sides if limit is not None]
 
 
 @dataclass(frozen=True)
@@ -139,17 +145,21 @@ class Spec(Record):
 
     @property
     def budgets(self) -> tuple[Budget, ...]:
-        return tuple(
-            Budget(constraint.signal, sign, limit)
-            for constraint in self.constraints
-            for sign, limit in ((1, constraint.at_most), (-1, constraint.at_least))
-            if limit is not None
-        )
+        return tuple(budget for constraint in self.constraints for budget in constraint.budgets)
 
     @property
     def signals(self) -> tuple[str, ...]:
         """The signals that a job uses, the objective first."""
         return tuple(dict.fromkeys([self.objective, *(each.signal for each in self.constraints)]))
+
+    def first_outside_range(self, signals: Mapping[str, Floats]) -> tuple[str, int, str] | None:
+        """A signal and a row at which it leaves its declared range, with that fault in words."""
+        for signal, (least, greatest) in (self.ranges or {}).items():
+            values = signals.get(signal)
+            if values is not None and (outside := (values < least) | (values > greatest)).any():
+                fault = f"outside its declared range of {least:g} to {greatest:g}"
+                return signal, int(outside.argmax()), fault
+        return None
 
     @property
     def discount(self) -> float:

@@ -30,34 +30,21 @@ class Example:
 
 
 def _named(name: str, problem: Problem, *, keep_model: bool = True) -> Problem:
-    return Problem(
-        problem.spec.model_copy(update={"name": name}), problem.transitions if keep_model else None
-    )
+    spec = problem.spec.model_copy(update={"name": name})
+    return Problem(spec, problem.transitions if keep_model else None)
 
 
-def _operators_log(episodes: int) -> Log:
+def _logged_machine(name: str, episodes: int, *, keep_model: bool = True) -> Inputs:
     # Numba stays unloaded until an example needs it.
     from cmdpkit.markov.sampling import sample_log
 
     problem, repair = machine(), np.array(OPERATORS_REPAIR)
     operators = Policy.from_pairs(problem.space(), np.column_stack([1 - repair, repair]).ravel())
-    return sample_log(problem, operators, episodes=episodes, seed=0)
-
-
-def _ample_log() -> Inputs:
-    return _named("Machine maintenance", machine()), _operators_log(2000)
-
-
-def _short_log() -> Inputs:
-    return _named("Machine maintenance, short log", machine(), keep_model=False), _operators_log(20)
+    return _named(name, problem, keep_model=keep_model), sample_log(problem, operators, episodes=episodes)
 
 
 def _grid() -> Inputs:
     return _named("Slippery grid", grid(10, hazard=1.6, fuel=9.5)), None
-
-
-def _online() -> Inputs:
-    return _named("Random environment", uopt_benchmark(independent=1)), None
 
 
 EXAMPLES = {
@@ -66,14 +53,14 @@ EXAMPLES = {
         description="When should a wearing machine be repaired? A large log of its operators is enough to "
         "certify a policy within the downtime budget.",
         algorithm="adaptive-dpdl",
-        build=_ample_log,
+        build=lambda: _logged_machine("Machine maintenance", 2000),
     ),
     "thin-data": Example(
         title="Too little data",
         description="The same question with a short log. Nothing can be certified, and the result says "
         "what would help.",
         algorithm="adaptive-dpdl",
-        build=_short_log,
+        build=lambda: _logged_machine("Machine maintenance, short log", 20, keep_model=False),
     ),
     "plan": Example(
         title="Plan on a model",
@@ -93,6 +80,6 @@ EXAMPLES = {
         description="A learner plays a random environment that it knows nothing about. Watch its curves "
         "as it works towards a safe policy.",
         algorithm="uopt-rpgpd",
-        build=_online,
+        build=lambda: (_named("Random environment", uopt_benchmark(independent=1)), None),
     ),
 }

@@ -73,10 +73,10 @@ def grid(
     )
 
     ahead = next_state[:: len(TURNS)].reshape(burnt.shape)
-    dislike = np.where(
+    penalty = np.where(
         ahead > np.arange(goal)[:, None], 2 * np.append(hazardous, False)[ahead] + burnt, np.inf
     )
-    careful = np.eye(len(MOVES))[dislike.argmin(axis=1)].ravel()
+    careful = np.eye(len(MOVES))[penalty.argmin(axis=1)].ravel()
     spent = exact_values(build_instance(Problem(spec, table)), careful)
     budgets = [
         Constraint(signal=signal, at_most=math.ceil(100 * spent[signal]) / 100 if limit is None else limit)

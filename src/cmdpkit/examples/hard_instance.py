@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmdpkit.adapters.numbered import numbered_problem
 from cmdpkit.common.arrays import Floats
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
-from cmdpkit.data.transitions import Log, ModelTable
+from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 from cmdpkit.markov.sampling import sample_log
 from cmdpkit.policies.table import Policy
@@ -92,12 +93,13 @@ def hard_instance(
     shares.append(1 - sum(shares))
 
     signals = ["reward", *(str(budget["signal"]) for budget in budgets)]
-    table = _table(choices, signals)
+    states = {label: code for code, label in enumerate(dict.fromkeys(each.state for each in choices))}
+    moves = {label: code for code, label in enumerate(dict.fromkeys(each.action for each in choices))}
     spec = Spec.parse(
         {
             "name": "hard instance",
-            "states": list(table.states),
-            "actions": list(table.actions),
+            "states": list(states),
+            "actions": list(moves),
             "criterion": {"type": "discounted", "gamma": gamma},
             "initial": {f"start_{block}": weight for block, weight in enumerate(weights)},
             "maximize": "reward",
@@ -105,12 +107,18 @@ def hard_instance(
             "ranges": {name: (0 if name.startswith("use") else -1, 1) for name in signals},
         }
     )
-    problem = Problem(spec, table)
-    reference = np.zeros(len(choices))
-    reference[problem.space().find(table.state, table.action)] = np.repeat(
-        shares, [len(choice.outcomes) for choice in choices]
+    rows = [(each, *outcome) for each in choices for outcome in each.outcomes.items()]
+    problem = numbered_problem(
+        spec,
+        shape=(len(states), len(moves)),
+        state=[states[each.state] for each, _, _ in rows],
+        action=[moves[each.action] for each, _, _ in rows],
+        next_state=[states[label] for _, label, _ in rows],
+        probability=[probability for _, _, probability in rows],
+        signals={name: [each.signals.get(name, 0) for each, _, _ in rows] for name in signals},
     )
-    return HardInstance(problem, reference, optimum)
+    by_pair = np.lexsort(([moves[each.action] for each in choices], [states[each.state] for each in choices]))
+    return HardInstance(problem, np.array(shares)[by_pair], optimum)
 
 
 def _visits_to_choose(gamma: float) -> float:
@@ -137,23 +145,3 @@ def _block(block: int, leans: Floats, gamma: float, constrained: bool) -> Iterat
         lead, use, share = f"lead_{block}_{arm}", f"use_{block}_{arm}", choosing / (4 * len(leans))
         yield Choice(choose, f"a{arm}", coin(lean), {lead: -1}, share)
         yield Choice(choose, f"b{arm}", coin(-abs(lean) / 2), {lead: 1, use: 1}, share)
-
-
-def _table(choices: list[Choice], signals: list[str]) -> ModelTable:
-    states = {label: code for code, label in enumerate(dict.fromkeys(each.state for each in choices))}
-    actions = {label: code for code, label in enumerate(dict.fromkeys(each.action for each in choices))}
-    rows = [(choice, *outcome) for choice in choices for outcome in choice.outcomes.items()]
-    columns = {name: np.zeros(len(rows)) for name in signals}
-    for row, (choice, _, _) in enumerate(rows):
-        for name, value in choice.signals.items():
-            columns[name][row] = value
-    return ModelTable(
-        states=tuple(states),
-        actions=tuple(actions),
-        state=np.array([states[choice.state] for choice, _, _ in rows], np.int32),
-        action=np.array([actions[choice.action] for choice, _, _ in rows], np.int32),
-        next_state=np.array([states[label] for _, label, _ in rows], np.int32),
-        terminated=np.zeros(len(rows), np.bool_),
-        probability=np.array([probability for _, _, probability in rows], np.float64),
-        signals=columns,
-    )

@@ -1,10 +1,8 @@
 """A machine that wears out: run it for profit, or stop to repair it, within a budget of downtime."""
 
-import numpy as np
-
+from cmdpkit.adapters.numbered import numbered_problem
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
-from cmdpkit.data.transitions import ModelTable
 
 STATES = ("good", "worn", "failing", "broken")
 ACTIONS = ("run", "repair")
@@ -40,14 +38,12 @@ def machine(downtime: float = 0.6) -> Problem:
             "ranges": {"downtime": (0, 1), "profit": (-14, 10)},
         }
     )
-    table = ModelTable(
-        states=STATES,
-        actions=ACTIONS,
-        state=np.array([STATES.index(each) for each in state], np.int32),
-        action=np.array([ACTIONS.index(each) for each in action], np.int32),
-        next_state=np.array([STATES.index(each) for each in next_state], np.int32),
-        terminated=np.zeros(len(OUTCOMES), np.bool_),
-        probability=np.array(probability),
-        signals={"profit": np.array(profit, np.float64), "downtime": np.array(lost, np.float64)},
+    return numbered_problem(
+        spec,
+        shape=(len(STATES), len(ACTIONS)),
+        state=[STATES.index(each) for each in state],
+        action=[ACTIONS.index(each) for each in action],
+        next_state=[STATES.index(each) for each in next_state],
+        probability=probability,
+        signals={"profit": profit, "downtime": lost},
     )
-    return Problem(spec, table)

@@ -28,7 +28,7 @@ def random_cmdp(
     """Maximise `reward` from state 0, within budgets on `cost_1`, `cost_2` and so on.
 
     The criterion is written as in a spec, and is a discount of 0.95 by default. Each signal is drawn
-    independently from [0, 1] for each pair. The budgets are what a thrifty policy spends: it takes the
+    independently from [0, 1] for each pair. The budgets are what a cheap policy spends: it takes the
     action with the least sum of costs four times in five. So there is room inside them, and the best
     policy that ignores them nearly always spends more.
     """
@@ -51,7 +51,7 @@ def random_cmdp(
     next_state = np.sort(rng.integers(states - successors + 1, size=(pairs, successors), dtype=np.int32))
     next_state += np.arange(successors, dtype=np.int32)
     probability = rng.dirichlet(np.ones(successors), pairs)
-    if spec.criterion.type == "total":
+    if spec.criterion.must_end:
         next_state = np.column_stack((next_state, next_state[:, 0]))
         probability = np.column_stack(((1 - ENDING) * probability, np.full(pairs, ENDING)))
     outcomes = next_state.shape[1]
@@ -66,8 +66,8 @@ def random_cmdp(
         probability=probability.ravel(),
         signals={name: np.repeat(mean, outcomes) for name, mean in zip(spec.signals, means, strict=True)},
     )
-    thrifty = np.full((states, actions), 0.2 / actions)
-    thrifty[np.arange(states), means[1:].sum(axis=0).reshape(states, actions).argmin(axis=1)] += 0.8
-    spent = exact_values(build_instance(Problem(spec, table)), thrifty.ravel())
+    cheap = np.full((states, actions), 0.2 / actions)
+    cheap[np.arange(states), means[1:].sum(axis=0).reshape(states, actions).argmin(axis=1)] += 0.8
+    spent = exact_values(build_instance(Problem(spec, table)), cheap.ravel())
     budgets = [Constraint(signal=cost, at_most=spent[cost]) for cost in costs]
     return Problem(spec.model_copy(update={"constraints": budgets}), table)

@@ -34,10 +34,10 @@ def uopt_benchmark(
         utilities = {"utility": 1 - reward}
     else:
         utilities = {f"utility_{n + 1}": draw_signal() for n in range(independent)}
-    greedy = _best_policy(transition, sum(utilities.values(), np.zeros(shape)))
+    greedy, _ = _induct(transition, sum(utilities.values(), np.zeros(shape)))
     other = np.zeros(shape) if independent is None else np.full(shape, 1 / actions)
     thresholds = {
-        name: (_totals(transition, utility, greedy) + _totals(transition, utility, other))[start] / 2
+        name: sum(_induct(transition, utility, policy)[1][start] for policy in (greedy, other)) / 2
         for name, utility in utilities.items()
     }
     signals = {"reward": reward, **utilities}
@@ -68,17 +68,11 @@ def uopt_benchmark(
     return Problem(spec, table)
 
 
-def _best_policy(transition: Floats, signal: Floats) -> Floats:
-    policy, value = np.zeros_like(signal), np.zeros(signal.shape[1])
+def _induct(transition: Floats, signal: Floats, policy: Floats | None = None) -> tuple[Floats, Floats]:
+    """A policy, by default the best for the signal, and its expected total from each first state."""
+    taken, value = np.zeros_like(signal), np.zeros(signal.shape[1])
     for step in reversed(range(len(signal))):
         q = signal[step] + transition[step] @ value
-        policy[step, np.arange(len(q)), q.argmax(axis=1)], value = 1, q.max(axis=1)
-    return policy
-
-
-def _totals(transition: Floats, signal: Floats, policy: Floats) -> Floats:
-    """(S,) The expected total from each first state."""
-    value = np.zeros(signal.shape[1])
-    for step in reversed(range(len(signal))):
-        value = (policy[step] * (signal[step] + transition[step] @ value)).sum(axis=1)
-    return value
+        taken[step] = np.eye(q.shape[1])[q.argmax(axis=1)] if policy is None else policy[step]
+        value = (taken[step] * q).sum(axis=1)
+    return taken, value

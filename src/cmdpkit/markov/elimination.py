@@ -77,15 +77,15 @@ class _Removal:
 
 
 class Elimination:
-    """What is left in the end is one state of each closed class: its home."""
+    """What is left in the end is one state of each closed class: its reference state."""
 
     def __init__(
-        self, rows: list[Row], tick: Tick, homes: Collection[int] = (), allowance: float = MOST_WORK
+        self, rows: list[Row], tick: Tick, references: Collection[int] = (), allowance: float = MOST_WORK
     ) -> None:
-        """`homes` are taken out last. Raises TooLargeError rather than do more work than the `allowance`."""
+        """`references` are taken out last. Raises TooLargeError rather than work past the `allowance`."""
         self._size = size = len(rows)
         self._removals: list[_Removal] = []
-        self.homes: list[int] = []
+        self.references: list[int] = []
         cost = max(1.0, getcontext().prec / (2 * DIGITS)) ** 2
         self.work = cost * WORK_PER_STATE * size
         if self.work > allowance:
@@ -98,7 +98,7 @@ class Elimination:
 
         def priority(state: int) -> tuple[bool, int, int]:
             """Markowitz's rule: the state whose removal links the fewest others."""
-            return state in homes, len(into[state]) * len(out[state]), state
+            return state in references, len(into[state]) * len(out[state]), state
 
         waiting, queue = set(range(size)), sorted(map(priority, range(size)))
         entries = sum(map(len, out))
@@ -108,7 +108,7 @@ class Elimination:
                 continue
             waiting.remove(state)
             if not out[state]:
-                self.homes.append(state)
+                self.references.append(state)
                 continue
             if links > WORK_PER_STATE or not len(waiting) % 1000:
                 tick()
@@ -121,20 +121,20 @@ class Elimination:
                 heapq.heappush(queue, priority(neighbour))
 
     def visits(self, initial: Floats) -> Floats:
-        """(S,) The expected visits to each state, until the chain ends or comes to a home."""
+        """(S,) The expected visits to each state, until the chain ends or comes to a reference state."""
         return self._visits(self._carried_on(initial), {})
 
     def long_run(self, initial: Floats) -> Floats:
         """(S,) The long-run share of each state."""
         caught = self._carried_on(initial)
-        return self._shares({home: caught[home] for home in self.homes})
+        return self._shares({each: caught[each] for each in self.references})
 
     def stationary(self) -> Floats:
         """(S,) The long-run share of each state within its class."""
-        return self._shares(dict.fromkeys(self.homes, ONE))
+        return self._shares(dict.fromkeys(self.references, ONE))
 
     def longest_stay(self) -> Decimal:
-        """The most steps that it takes on average, from any state, to end or to come to a home."""
+        """The most steps that it takes on average, from any state, to end or to come to a reference state."""
         return max(self._sums(self._steps, {}))
 
     def gain_and_bias(self, reward: list[Decimal]) -> tuple[list[Decimal], list[Decimal]]:
@@ -143,8 +143,8 @@ class Elimination:
         Only here is anything subtracted. It loses as many digits as the longest stay has.
         """
         earned, gain = self._carried_back(reward), [ZERO] * (self._size + 1)
-        if self.homes:
-            gain = self._sums(gain, {home: earned[home] / self._steps[home] for home in self.homes})
+        if self.references:
+            gain = self._sums(gain, {each: earned[each] / self._steps[each] for each in self.references})
             earned = self._carried_back([each - mean for each, mean in zip(reward, gain, strict=False)])
         return gain, self._sums(earned, {})
 
@@ -169,7 +169,7 @@ class Elimination:
 
     @cached_property
     def _steps(self) -> list[Decimal]:
-        """For a home, the length of a tour from it."""
+        """For a reference state, the length of a tour from it."""
         return self._carried_back([ONE] * self._size)
 
     def _carried_on(self, initial: Floats) -> list[Decimal]:
@@ -189,19 +189,19 @@ class Elimination:
                 earned[source] += chance * earned[each.state]
         return earned
 
-    def _sums(self, earned: list[Decimal], at_homes: Mapping[int, Decimal]) -> list[Decimal]:
-        sums = [at_homes.get(state, ZERO) for state in range(self._size + 1)]
+    def _sums(self, earned: list[Decimal], at_references: Mapping[int, Decimal]) -> list[Decimal]:
+        sums = [at_references.get(state, ZERO) for state in range(self._size + 1)]
         for each in reversed(self._removals):
             later = (chance * sums[to] for to, chance in each.onward.items())
             sums[each.state] = sum(later, earned[each.state])
         return sums
 
     def _shares(self, caught: Mapping[int, Decimal]) -> Floats:
-        at_homes = {home: chance / self._steps[home] for home, chance in caught.items()}
-        return self._visits([ZERO] * self._size, at_homes)
+        at_references = {each: chance / self._steps[each] for each, chance in caught.items()}
+        return self._visits([ZERO] * self._size, at_references)
 
-    def _visits(self, mass: list[Decimal], at_homes: Mapping[int, Decimal]) -> Floats:
-        visits = [at_homes.get(state, ZERO) for state in range(self._size)]
+    def _visits(self, mass: list[Decimal], at_references: Mapping[int, Decimal]) -> Floats:
+        visits = [at_references.get(state, ZERO) for state in range(self._size)]
         for each in reversed(self._removals):
             arriving = (visits[source] * chance for source, chance in each.inward.items())
             visits[each.state] = sum(arriving, mass[each.state]) / each.pivot

@@ -1,17 +1,19 @@
 """A Markov chain that may never end: where it goes, where it is caught, and how it spends its time there."""
 
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from cmdpkit.common.arrays import Codes, Flags, Floats
-from cmdpkit.markov.chain import Chain, Tick, no_tick
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.markov.chain import Chain, Tick
 
+Effort = Literal["once", "refined", "factorised"]
 TRANSIENT = -1
 # Close enough to 1 that a discounted sum shows what a chain does in the long run.
-PATIENT_DISCOUNT = 1 - 1e-7
+VANISHING_DISCOUNT = 1 - 1e-7
 
 
 def policy_matrix(pair_state: Codes, policy: Floats, states: int) -> csr_array:
@@ -29,7 +31,7 @@ def reachable(links: csr_array, sources: Flags) -> Flags:
     return np.isfinite(distances(links, sources))
 
 
-def lasting_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Flags:
+def invariant_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Flags:
     """(K,) The usable pairs after which a policy can always go on with another.
 
     A loss can spread one state at a time down a long chain, so whole-array passes would take quadratic time.
@@ -37,20 +39,16 @@ def lasting_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Fl
     states = successors.shape[1]
     left = np.bincount(pair_state[usable], minlength=states)
     lost = np.flatnonzero((left == 0) & (np.bincount(pair_state, minlength=states) > 0)).tolist()
-    entering, lasting, choices, owner = (
-        successors.tocsc(),
-        usable.tolist(),
-        left.tolist(),
-        pair_state.tolist(),
-    )
+    entering = successors.tocsc()
+    kept, choices, owner = usable.tolist(), left.tolist(), pair_state.tolist()
     for state in lost:
         for pair in entering.indices[entering.indptr[state] : entering.indptr[state + 1]].tolist():
-            if lasting[pair]:
-                lasting[pair] = False
+            if kept[pair]:
+                kept[pair] = False
                 choices[owner[pair]] -= 1
                 if not choices[owner[pair]]:
                     lost.append(owner[pair])
-    return np.array(lasting)
+    return np.array(kept)
 
 
 def surely_reaching(
@@ -61,38 +59,50 @@ def surely_reaching(
     while True:
         tick()
         taking = policy_matrix(pair_state, usable.astype(np.float64), states)
-        doomed = ~reachable((taking @ successors).T, taking @ arrives > 0)
-        risky = usable & (successors @ doomed > 0)
+        cut_off = ~reachable((taking @ successors).T, taking @ arrives > 0)
+        risky = usable & (successors @ cut_off > 0)
         if not risky.any():
             return usable
-        usable = lasting_pairs(pair_state, successors, usable & ~risky)
+        usable = invariant_pairs(pair_state, successors, usable & ~risky)
 
 
 def closed_classes(matrix: csr_array, can_end: Flags) -> Codes:
     """(S,) Numbers from 0 for the classes that the chain never leaves, and TRANSIENT elsewhere."""
-    count, component = connected_components(matrix, connection="strong")
-    source = np.repeat(component, np.diff(matrix.indptr))
-    closed = np.ones(count, np.bool_)
-    closed[source[source != component[matrix.indices]]] = False
-    closed[component[can_end]] = False
+    component, closed, _ = _components(matrix, can_end)
     return np.where(closed, np.cumsum(closed) - 1, TRANSIENT).astype(np.int32)[component]
 
 
-def longest_circling(matrix: csr_array, can_end: Flags, tick: Tick) -> float:
-    """A bound on the expected steps within any one strongly connected part that the chain leaves.
+def longest_sojourn(matrix: csr_array, can_end: Flags, tick: Tick) -> float:
+    """A bound on the expected steps within any one strongly connected component that the chain leaves.
 
     Only these multiply rounding error, and they are far quicker to solve than a long chain of them.
     """
+    component, closed, inside = _components(matrix, can_end)
+    within = _with_only(matrix, inside)
+    states = ~closed[component] & (np.diff(within.indptr) > 0)
+    return Chain(within[states][:, states], tick=tick).longest_stay() if states.any() else 1.0
+
+
+def most_visited(label: Codes, visits: Floats) -> Offsets:
+    """(classes,) One state of each closed class."""
+    order = np.lexsort((-visits, label))
+    return order[np.searchsorted(label[order], np.arange(label.max(initial=TRANSIENT) + 1))]
+
+
+def _components(matrix: csr_array, can_end: Flags) -> tuple[Codes, Flags, Flags]:
+    """Each state's strongly connected component, which of those are closed, and the entries inside one."""
     count, component = connected_components(matrix, connection="strong")
     source = np.repeat(component, np.diff(matrix.indptr))
-    inside = source == component[matrix.indices]
-    is_left, circles = np.zeros((2, count), np.bool_)
-    is_left[source[~inside]] = is_left[component[can_end]] = circles[source[inside]] = True
-    if not (states := (is_left & circles)[component]).any():
-        return 1.0
-    within = csr_array((matrix.data * inside, matrix.indices, matrix.indptr), matrix.shape)[states][:, states]
-    within.eliminate_zeros()
-    return Chain(within, tick=tick).longest_stay()
+    inside, closed = source == component[matrix.indices], np.ones(count, np.bool_)
+    closed[source[~inside]] = closed[component[can_end]] = False
+    return component, closed, inside
+
+
+def _with_only(matrix: csr_array, entries: Flags) -> csr_array:
+    matrix = matrix.copy()
+    matrix.data *= entries
+    matrix.eliminate_zeros()
+    return matrix
 
 
 class Recurrence:
@@ -101,17 +111,8 @@ class Recurrence:
     `matrix` stores no zeros, and `can_end` marks the rows that sum to less than 1.
     """
 
-    def __init__(
-        self,
-        matrix: csr_array,
-        can_end: Flags,
-        tick: Tick = no_tick,
-        *,
-        refines: bool = False,
-        factorises: bool = False,
-    ) -> None:
-        self._matrix, self._can_end, self._tick, self._refines = matrix, can_end, tick, refines
-        self._factorises = factorises
+    def __init__(self, matrix: csr_array, can_end: Flags, tick: Tick, effort: Effort = "once") -> None:
+        self._matrix, self._can_end, self._tick, self._effort = matrix, can_end, tick, effort
         self.label = closed_classes(matrix, can_end)
         self.recurrent = self.label != TRANSIENT
         self.classes = int(self.label.max(initial=TRANSIENT)) + 1
@@ -136,7 +137,7 @@ class Recurrence:
     def passage_error(self, initial: Floats, passage: Floats) -> Floats:
         return np.where(self.recurrent, 0, self.transient.occupancy_error(initial * ~self.recurrent, passage))
 
-    def caught(self, initial: Floats, passage: Floats) -> Floats:
+    def hitting(self, initial: Floats, passage: Floats) -> Floats:
         """(classes,) The probability of being caught in each class."""
         return self.per_class(initial + passage @ self._matrix)
 
@@ -154,11 +155,11 @@ class Recurrence:
         """(S,) The long-run share of each state."""
         if self.is_unichain:
             return initial.sum() * self.stationary
-        return self.spread(self.caught(initial, self.passage(initial))) * self.stationary
+        return self.spread(self.hitting(initial, self.passage(initial))) * self.stationary
 
     def stationary_error(self) -> Floats:
         """(S,) A bound on the error of `stationary`."""
-        error = self._tour.occupancy_error(self._is_home.astype(np.float64), self._visits_per_tour)
+        error = self._tour.occupancy_error(self._is_reference.astype(np.float64), self._visits_per_tour)
         if not np.isfinite(error).all():
             return np.where(self.recurrent, np.inf, 0)
         error = self._as_shares(error * self.recurrent)
@@ -166,7 +167,7 @@ class Recurrence:
         return np.where(total < 0.5, 2 * (error + total * self.stationary), np.inf)
 
     def longest_tour(self) -> float:
-        """A bound on the expected steps from any state of a class to its home."""
+        """A bound on the expected steps from any state of a class to its reference state."""
         return self._tour.longest_stay() if self.classes else 0.0
 
     def longest_passage(self) -> float:
@@ -186,36 +187,32 @@ class Recurrence:
         return gain, bias + self.transient.values(~self.recurrent * (reward - gain + self._matrix @ bias))
 
     @cached_property
-    def _is_home(self) -> Flags:
+    def _is_reference(self) -> Flags:
         """One much-visited state of each class. Tours from a rare state would be too long to sum."""
-        inside = Chain(self._between(self.recurrent, self.recurrent), PATIENT_DISCOUNT, tick=self._tick)
-        order = np.lexsort((-inside.occupancy(self.recurrent.astype(np.float64), reduction=1e-4), self.label))
-        is_home = np.zeros(len(order), np.bool_)
-        is_home[order[np.searchsorted(self.label[order], np.arange(self.classes))]] = True
-        return is_home
+        inside = Chain(self._between(self.recurrent, self.recurrent), VANISHING_DISCOUNT, tick=self._tick)
+        visits = inside.occupancy(self.recurrent.astype(np.float64), reduction=1e-4)
+        return np.bincount(most_visited(self.label, visits), minlength=len(visits)) > 0
 
     @cached_property
     def _tour(self) -> Chain:
-        """The chain within its classes, stopped as it comes home."""
-        return self._chain(self.recurrent, ~self._is_home)
+        """The chain within its classes, stopped as it returns to the reference state."""
+        return self._chain(self.recurrent, ~self._is_reference)
 
     @cached_property
     def _visits_per_tour(self) -> Floats:
-        return self._tour.occupancy(self._is_home.astype(np.float64)) * self.recurrent
+        return self._tour.occupancy(self._is_reference.astype(np.float64)) * self.recurrent
 
     def _as_shares(self, visits: Floats) -> Floats:
         return visits * self.spread(1 / self.per_class(self._visits_per_tour))
 
     def _chain(self, sources: Flags, targets: Flags) -> Chain:
-        chain = Chain(self._between(sources, targets), refines=self._refines, tick=self._tick)
-        if self._factorises:
+        chain = Chain(self._between(sources, targets), refines=self._effort == "refined", tick=self._tick)
+        if self._effort == "factorised":
             chain.factorise()
         return chain
 
     def _between(self, sources: Flags, targets: Flags) -> csr_array:
         if sources.all() and targets.all():
             return self._matrix
-        matrix = self._matrix.copy()
-        matrix.data *= np.repeat(sources, np.diff(matrix.indptr)) & targets[matrix.indices]
-        matrix.eliminate_zeros()
-        return matrix
+        from_source = np.repeat(sources, np.diff(self._matrix.indptr))
+        return _with_only(self._matrix, from_source & targets[self._matrix.indices])

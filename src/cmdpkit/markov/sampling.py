@@ -1,13 +1,17 @@
-"""Draw a log from a model and a policy."""
+"""A model as a simulator, and a log drawn from it.
+
+The online kernels walk the same `Simulator` in a loop of their own. They draw between compiled updates, and
+Numba's cache does not notice a change to a kernel in another file.
+"""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from cmdpkit.common.arrays import Flags, Floats, Offsets
+from cmdpkit.common.arrays import Codes, Floats, Offsets
 from cmdpkit.data.model import Model
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
@@ -19,6 +23,35 @@ from cmdpkit.policies.table import Policy
 NEGLIGIBLE_WEIGHT = 0.01
 # Where an undiscounted episode that has not ended is cut off.
 UNDISCOUNTED_STEPS = 1_000
+
+
+class Simulator(NamedTuple):
+    """The outcomes of pair k in layer l are rows first[l, k] to first[l, k + 1]."""
+
+    initial_sums: Floats
+    """(S + 1,) Running sums of the initial distribution, from 0."""
+    first: Offsets
+    sums: Floats
+    """(rows + 1,) Running sums of the outcomes' probabilities, from 0."""
+    next_state: Codes
+    """Where an outcome ends the episode, this is negative: the state's complement, ~state."""
+    signals: Floats
+    """(J, rows) Each multiplied by its sign, if signs are given."""
+
+    @classmethod
+    def of(cls, model: Model, initial: Floats, names: Sequence[str], signs: Floats | None = None) -> Self:
+        steps = model.steps
+        rows_before = np.cumsum([0, *(len(each.probability) for each in steps[:-1])])
+        probability = np.concatenate([each.probability for each in steps])
+        next_state = [np.where(each.ends, ~each.next_state, each.next_state) for each in steps]
+        signals = np.concatenate([at.signals[name] for name in names for at in steps]).reshape(len(names), -1)
+        return cls(
+            initial_sums=np.cumulative_sum(initial, include_initial=True),
+            first=np.array([each.pair_first for each in steps]) + rows_before[:, None],
+            sums=np.cumulative_sum(probability, include_initial=True),
+            next_state=np.concatenate(next_state),
+            signals=signals if signs is None else signals * signs[:, None],
+        )
 
 
 def sample_log(
@@ -50,41 +83,29 @@ def sample_log(
     start = (np.ones(len(space.states)) if rows else problem.initial(space)) * model.can_act(0)
     if not start.any():
         raise InputError("every initial state is terminal, so there is nothing to log", field="initial")
-    length = 1 if rows else max_steps or _default_length(problem.spec)
-    chances = _action_chances(model, policy, horizon)
-    sizes = np.concatenate([np.diff(step.pair_first) for step in model.steps])
-    next_state = np.concatenate([step.next_state for step in model.steps])
-    ends = np.concatenate([step.ends for step in model.steps])
-
-    rng = np.random.default_rng(seed)
-    outcome, episode_first = _simulate(
-        rng.choice(len(start), count, p=start / start.sum()),
-        min(length, horizon or length),
-        space.state_first,
-        _running_sum(chances.ravel()),
-        _running_sum(sizes),
-        _running_sum(np.concatenate([step.probability for step in model.steps])),
-        next_state.astype(np.int64),
-        ends,
-        rng,
-    )
-    pair = np.repeat(np.arange(len(sizes)) % space.pairs, sizes)
+    length = 1 if rows else _length(problem.spec, max_steps)
+    action_sums = np.cumulative_sum(_action_chances(model, policy, horizon).ravel(), include_initial=True)
+    signals, rng = list(model.steps[0].signals), np.random.default_rng(seed)
+    simulator = Simulator.of(model, start, signals)
+    starts = rng.choice(len(start), count, p=start / start.sum())
+    outcome, episode_first = _simulate(simulator, space.state_first, action_sums, starts, length, rng)
+    pair = np.repeat(np.tile(np.arange(space.pairs), len(model.steps)), np.diff(simulator.first).ravel())
+    next_state = simulator.next_state[outcome]
     return Log(
         states=space.states,
         actions=space.actions,
         state=space.pair_state[pair][outcome],
         action=space.pair_action[pair][outcome],
-        next_state=next_state[outcome],
-        terminated=ends[outcome],
-        signals={
-            name: np.concatenate([step.signals[name] for step in model.steps])[outcome]
-            for name in model.steps[0].signals
-        },
+        next_state=np.maximum(next_state, ~next_state),
+        terminated=next_state < 0,
+        signals={name: values[outcome] for name, values in zip(signals, simulator.signals, strict=True)},
         episode_first=None if rows else episode_first,
     )
 
 
-def _default_length(spec: Spec) -> int:
+def _length(spec: Spec, max_steps: int | None) -> int:
+    if max_steps:
+        return min(max_steps, spec.horizon or max_steps)
     if spec.discount < 1:
         return math.ceil(math.log(NEGLIGIBLE_WEIGHT, max(spec.discount, NEGLIGIBLE_WEIGHT)))
     return spec.horizon or UNDISCOUNTED_STEPS
@@ -106,43 +127,34 @@ def _action_chances(model: Model, policy: Policy | None, horizon: int | None) ->
     return chances * available
 
 
-def _running_sum(values: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate(([0], np.cumsum(values)))
-
-
 @njit(cache=True, nogil=True)
 def _simulate(
+    simulator: Simulator,
+    state_first: Offsets,
+    action_sums: Floats,
     starts: Offsets,
     length: int,
-    state_first: Offsets,
-    action_sum: Floats,
-    pair_first: Offsets,
-    outcome_sum: Floats,
-    next_state: Offsets,
-    ends: Flags,
     rng: np.random.Generator,
 ) -> tuple[Offsets, Offsets]:
-    """The outcome of each step, and where each episode starts. Arrays over pairs hold one layer a step."""
-    pairs = state_first[-1]
-    action_stride = pairs if len(action_sum) > pairs + 1 else 0
-    outcome_stride = pairs if len(pair_first) > pairs + 1 else 0
+    """The outcome of each step, and where each episode starts. `action_sums` may hold one layer a step."""
+    first, pairs = simulator.first, state_first[-1]
+    stride = pairs if len(action_sums) > pairs + 1 else 0
     outcomes = np.empty(len(starts), np.int64)
     episode_first = np.zeros(len(starts) + 1, np.int64)
     rows = 0
     for episode in range(len(starts)):
         state = starts[episode]
         for step in range(length):
-            layer = step * action_stride
-            pair = _draw(action_sum, layer + state_first[state], layer + state_first[state + 1], rng.random())
-            pair += step * outcome_stride - layer
-            outcome = _draw(outcome_sum, pair_first[pair], pair_first[pair + 1], rng.random())
+            at, layer = step * stride, min(step, len(first) - 1)
+            pair = _draw(action_sums, at + state_first[state], at + state_first[state + 1], rng.random()) - at
+            outcome = _draw(simulator.sums, first[layer, pair], first[layer, pair + 1], rng.random())
             if rows == len(outcomes):
                 outcomes = np.concatenate((outcomes, outcomes))
             outcomes[rows] = outcome
             rows += 1
-            if ends[outcome]:
+            state = simulator.next_state[outcome]
+            if state < 0:
                 break
-            state = next_state[outcome]
         episode_first[episode + 1] = rows
     return outcomes[:rows], episode_first
 

@@ -1,6 +1,7 @@
-"""A signal's expected sum on a model, the limits of its numerical error, and whether it keeps a budget."""
+"""A signal's expected sum on a model, the limits of its numerical error, and its tolerance at a budget."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -9,8 +10,7 @@ import numpy as np
 
 from cmdpkit.common.arrays import Flags, Floats
 from cmdpkit.data.model import Dynamics, Model
-from cmdpkit.data.spec import Budget
-from cmdpkit.results.certificate import Verdict
+from cmdpkit.data.spec import Budget, Spec
 
 # A constraint holds within this share of its budget.
 BUDGET_TOLERANCE = 1e-7
@@ -19,6 +19,10 @@ BUDGET_TOLERANCE = 1e-7
 LEAST_FORGIVEN, MOST_FORGIVEN = 1e-12, 1e-9
 # The error of a sum is measured against the sum or, if that is more, this share of its gains and losses.
 LEAST_NET = 1e-3
+# An error above this share of a sum is worth a slower solve.
+SIGNIFICANT = 1e-7
+# A sum whose error may be above this share is not given: its six printed digits could be wrong.
+TRUSTED = 1e-6
 # An error this small is what underflow leaves, and no slower solve would give another float.
 NOTHING = 1e-250
 # Stands for a chance that is above zero but too small for a float.
@@ -29,7 +33,7 @@ _PARTS: WeakKeyDictionary[Model, dict[str, list[Floats | None]]] = WeakKeyDictio
 
 
 @dataclass(frozen=True, eq=False)
-class Usage:
+class Occupancy:
     """How much each pair counts under a policy. Each array is (layers · K,)."""
 
     expected: Floats
@@ -51,13 +55,13 @@ class Sum:
     """The sums of the outcomes above zero and of those below it, both as sizes."""
 
     @classmethod
-    def of(cls, model: Model, signal: str, usage: Usage) -> Self:
+    def of(cls, model: Model, signal: str, occupancy: Occupancy) -> Self:
         parts = _PARTS.setdefault(model, {})
         if signal not in parts:
             both = (np.concatenate([part(each, signal, sign) for each in model.steps]) for sign in (1, -1))
             parts[signal] = [sizes if sizes.any() else None for sizes in both]
-        gains, least_gains, most_gains = _weighed(parts[signal][0], usage)
-        losses, least_losses, most_losses = _weighed(parts[signal][1], usage)
+        gains, least_gains, most_gains = _weighed(parts[signal][0], occupancy)
+        losses, least_losses, most_losses = _weighed(parts[signal][1], occupancy)
         value = gains - losses if math.isfinite(gains + losses) else math.nan
         return cls(value, least_gains - most_losses, most_gains - least_losses, gains, losses)
 
@@ -72,24 +76,26 @@ class Sum:
             return max(self.greatest - self.value, self.value - self.least)
         return math.inf if math.isnan(self.value) else 0.0
 
-    def is_accurate(self, share: float, beside: float = 0.0) -> bool:
-        """Whether the error is within this share of the sum's own size, or of `beside`."""
-        size = max(abs(self.value), LEAST_NET * (self.gains + self.losses), abs(beside))
-        return self.error <= max(share * size, NOTHING)
+    def tolerance(self, budget: Budget) -> float:
+        """The excess that still keeps the budget."""
+        cancelled = min(self.gains, self.losses) if math.isfinite(self.value) else 0.0
+        forgiven = min(MOST_FORGIVEN * cancelled, LEAST_FORGIVEN * cancelled + 2 * self.error)
+        return max(BUDGET_TOLERANCE * abs(budget.limit), forgiven)
 
-    def worst(self, budget: Budget) -> float:
-        return self.greatest if budget.sign > 0 else self.least
+    def decides(self, budget: Budget) -> bool:
+        """Whether the true sum is on the same side of the budget wherever it lies."""
+        best, worst = sorted(map(budget.excess, (self.least, self.greatest)))
+        return worst <= self.tolerance(budget) or best > self.tolerance(budget)
 
-    def verdict(self, budget: Budget) -> Verdict:
-        forgiven = 0.0
-        if math.isfinite(self.value):
-            cancelled = min(self.gains, self.losses)
-            forgiven = min(LEAST_FORGIVEN * cancelled + 2 * self.error, MOST_FORGIVEN * cancelled)
-        tolerance = max(BUDGET_TOLERANCE * abs(budget.limit), forgiven)
-        excess = [budget.sign * (end - budget.limit) for end in (self.least, self.greatest)]
-        if max(excess) <= tolerance:
-            return "certified"
-        return "violated" if min(excess) > tolerance else "not_certified"
+
+def accurate_signals(spec: Spec, sums: Mapping[str, Sum], share: float) -> set[str]:
+    """The signals whose error is within this share of their sums or, but for the objective, their budgets."""
+    beside = {budget.signal: budget.limit for budget in spec.budgets} | {spec.objective: 0.0}
+
+    def size(signal: str, each: Sum) -> float:
+        return max(abs(each.value), LEAST_NET * (each.gains + each.losses), abs(beside[signal]))
+
+    return {name for name, each in sums.items() if each.error <= max(share * size(name, each), NOTHING)}
 
 
 def part(dynamics: Dynamics, signal: str, sign: int) -> Floats:
@@ -105,16 +111,18 @@ def part(dynamics: Dynamics, signal: str, sign: int) -> Floats:
     return sizes
 
 
-def _weighed(sizes: Floats | None, usage: Usage) -> tuple[float, float, float]:
+def _weighed(sizes: Floats | None, occupancy: Occupancy) -> tuple[float, float, float]:
     """A sum of terms that are not negative, and the least and the most that it can be."""
     if sizes is None:
         return 0.0, 0.0, 0.0
-    total, error = float(sizes @ usage.expected), float(sizes @ usage.error)
+    total, error = float(sizes @ occupancy.expected), float(sizes @ occupancy.error)
     if not 0 < total + error < math.inf or not total:
-        counted = usage.possible & (sizes > 0)
+        counted = occupancy.possible & (sizes > 0)
         if not counted.any():
             return 0.0, 0.0, 0.0
-        total, error = (float(sizes[counted] @ each[counted]) for each in (usage.expected, usage.error))
+        total, error = (
+            float(sizes[counted] @ each[counted]) for each in (occupancy.expected, occupancy.error)
+        )
     if not math.isfinite(total + error):
         return total, TINY, math.inf
     return max(total, TINY), max(total - error, TINY), max(total + error, TINY)

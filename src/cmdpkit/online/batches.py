@@ -47,13 +47,9 @@ def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bo
     next_state[first[1:][ended & (lengths > 0)] - 1] = ENDED
 
     values = {name: np.concatenate([each.signals[name] for each in given]) for name in spec.signals}
-    for signal, (least, greatest) in ({} if as_evidence else spec.ranges or {}).items():
-        if signal in values and (outside := (values[signal] < least) | (values[signal] > greatest)).any():
-            row = outside.argmax()
-            reading = f"{signal} = {values[signal][row]:g}"
-            raise _error(
-                owner[row], f"has {reading}, outside its declared range of {least:g} to {greatest:g}"
-            )
+    if not as_evidence and (outside := spec.first_outside_range(values)):
+        signal, row, fault = outside
+        raise _error(owner[row], f"has {signal} = {values[signal][row]:g}, {fault}")
     utility = np.column_stack([values[name] for name in setting.signals]) * setting.signs
     return EpisodeBatch(first, visited[opening], pair, next_state, utility)
 

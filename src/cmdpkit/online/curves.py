@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+from cmdpkit.certificates.model import finding_of
 from cmdpkit.common.arrays import Floats
 from cmdpkit.data.spec import Budget, Spec
 from cmdpkit.markov.policy_values import PolicyValues
 from cmdpkit.markov.sums import BUDGET_TOLERANCE
 from cmdpkit.results.online import OnlineReport
+from cmdpkit.tasks.interface import curve_point
 
 EPSILON_SHARE = 0.05
 
@@ -16,7 +19,7 @@ Values = Mapping[str, float]
 
 
 @dataclass(eq=False)
-class Scorecard:
+class Regrets:
     spec: Spec
     optimum: float | None
     epsilon: float | None
@@ -24,21 +27,21 @@ class Scorecard:
 
     def add(self, played: PolicyValues, episodes: int) -> None:
         """Count so many episodes as played by a policy with these values."""
-        values, sums = played.value, played.sums
-        broken = [each for each in self.spec.budgets if sums[each.signal].verdict(each) == "violated"]
+        values, budgets = played.value, self.spec.budgets
+        excess = {each: each.excess(values[each.signal]) for each in budgets}
+        broken = [each for each in budgets if finding_of(each, played).verdict == "violated"]
         terms: dict[str, float] = {
             "unsafe_episodes": bool(broken),
-            "violation_mistakes": any(
-                _excess(each, values) > self._epsilon_for(each.limit) for each in broken
-            ),
+            "violation_mistakes": any(excess[each] > self._epsilon_for(each.limit) for each in broken),
         }
         if self.optimum is not None:
-            gap, objective = self._gap(values), sums[self.spec.objective]
+            gap, objective = self._gap(values), played.sums[self.spec.objective]
             terms |= {"strong_regret": max(gap, 0), "weak_regret": gap}
             rounding = BUDGET_TOLERANCE * min(objective.gains, objective.losses)
             terms["gap_mistakes"] = gap > max(self._epsilon_for(self.optimum), rounding)
-        for signal, violation in _violations(self.spec, values).items():
-            terms |= {f"strong_regret:{signal}": max(violation, 0), f"weak_regret:{signal}": violation}
+        for budget, violation in excess.items():
+            worse = max(violation, terms.get(f"weak_regret:{budget.signal}", violation))  # of two sides
+            terms |= {f"strong_regret:{budget.signal}": max(worse, 0), f"weak_regret:{budget.signal}": worse}
         for name, term in terms.items():
             self.sums[name] = self.sums.get(name, 0.0) + episodes * term
 
@@ -46,16 +49,10 @@ class Scorecard:
         gap = {} if self.optimum is None else {"gap": self._gap(values)}
         return policy_point(self.spec, episodes, values, prices) | gap | self.sums
 
-    def report(self, episodes: int, evaluated_every: int, values: Values) -> OnlineReport:
-        return OnlineReport.model_validate(
-            {
-                "episodes": episodes,
-                "evaluated_every": evaluated_every,
-                "optimum": self.optimum,
-                "gap": None if self.optimum is None else self._gap(values),
-                **{name: total for name, total in self.sums.items() if name in OnlineReport.model_fields},
-            }
-        )
+    def report(self, episodes: int, every: int, values: Values) -> OnlineReport:
+        gap = None if self.optimum is None else self._gap(values)
+        sums: dict[str, Any] = {name: each for name, each in self.sums.items() if ":" not in name}
+        return OnlineReport(episodes=episodes, evaluated_every=every, optimum=self.optimum, gap=gap, **sums)
 
     def _gap(self, values: Values) -> float:
         assert self.optimum is not None
@@ -67,26 +64,6 @@ class Scorecard:
 
 def policy_point(spec: Spec, episodes: int, values: Values, prices: Floats) -> dict[str, float]:
     """The part of a curve's point that describes one policy and its multipliers."""
-    point = {"iteration": episodes, "objective": values[spec.objective]}
-    for signal, violation in _violations(spec, values).items():
-        point |= {
-            f"value:{signal}": values[signal],
-            f"violation:{signal}": violation,
-            f"lambda:{signal}": 0.0,
-        }
-    for budget, price in zip(spec.budgets, prices.tolist(), strict=True):
-        point[f"lambda:{budget.signal}"] += price
-    return point
-
-
-def _violations(spec: Spec, values: Values) -> dict[str, float]:
-    """How far each constrained signal is past its nearest budget. Negative inside them."""
-    worst: dict[str, float] = {}
-    for budget in spec.budgets:
-        excess = _excess(budget, values)
-        worst[budget.signal] = max(excess, worst.get(budget.signal, excess))
-    return worst
-
-
-def _excess(budget: Budget, values: Values) -> float:
-    return budget.sign * (values[budget.signal] - budget.limit)
+    value = [values[budget.signal] for budget in spec.budgets]
+    numbers = {"value": value, "violation": map(Budget.excess, spec.budgets, value), "lambda": prices}
+    return curve_point(spec, episodes, values[spec.objective], **numbers)

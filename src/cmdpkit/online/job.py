@@ -11,15 +11,16 @@ import numpy as np
 from cmdpkit.certificates.model import certificate_of, objective_of
 from cmdpkit.common.arrays import Floats
 from cmdpkit.markov.policy_values import policy_values
-from cmdpkit.markov.usage import model_of
-from cmdpkit.online.curves import Scorecard
-from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting
-from cmdpkit.online.learners.simulator import Simulator, draw_chances
+from cmdpkit.markov.sampling import Simulator
+from cmdpkit.markov.valuation import model_of
+from cmdpkit.online.curves import Regrets
+from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.kernels import draw_chances
 from cmdpkit.online.options import OnlineOptions
-from cmdpkit.planning import plan
+from cmdpkit.planning.plan import default_plan
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Answer, Point, Progress
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 DEFAULT_EVALUATIONS = 200
 MOST_POINTS = 1000
@@ -35,51 +36,63 @@ class Learner(Protocol):
     setting: Setting
     data: Experience
     iterate: Iterate
-
-    @property
-    def policy(self) -> Floats:
-        """(H, K) The policy of the last episode."""
+    policy: Floats
+    """(H, K) The policy of the last episode."""
 
     def longest_run(self) -> int:
         """The most episodes that the next call of `play` may be given."""
 
-    def play(self, world: Simulator, chances: Floats) -> EpisodeBatch:
+    def play(self, simulator: Simulator, chances: Floats) -> EpisodeBatch:
         """Play one episode for each row of `chances`, and learn from them."""
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:
         """The policy to end on."""
 
 
-def with_defaults(instance: Instance, options: Options, preset: Mapping[str, Any]) -> Options:
-    automatic = {
-        "changes_with_step": len(model_of(instance).steps) > 1,
-        "evaluate_every": max(options.episodes // DEFAULT_EVALUATIONS, 1),
-    }
-    return options.model_validate({**automatic, **preset, **options.model_dump()})
+def online_algorithm(
+    kind: type[Options],
+    build_learner: Callable[[Setting, Options], Learner],
+    preset: Callable[[Options], Mapping[str, Any]] = lambda options: {},
+) -> Algorithm[Options]:
+    """`preset` gives defaults for the options, or raises InputError if they do not go together."""
+
+    def check(instance: Instance, options: Options) -> None:
+        check_size(instance.spec, instance.space)
+        preset(options)
+
+    def solve(instance: Instance, options: Options, rng: np.random.Generator, progress: Progress) -> Answer:
+        automatic = {
+            "changes_with_step": len(model_of(instance).steps) > 1,
+            "evaluate_every": max(options.episodes // DEFAULT_EVALUATIONS, 1),
+        }
+        options = kind.model_validate({**automatic, **preset(options), **options.model_dump()})
+        return _run(instance, build_learner(setting_of(instance, options), options), options, rng, progress)
+
+    return Algorithm(options=kind, solve=solve, needs="model", criteria=("finite_horizon",), check=check)
 
 
 def setting_of(instance: Instance, options: OnlineOptions) -> Setting:
     allowed = np.array([dynamics.available for dynamics in model_of(instance).steps])
-    apart = len(allowed) > 1 if options.changes_with_step is None else options.changes_with_step
-    return Setting(instance.spec, instance.space, allowed, changes_with_step=apart)
+    return Setting(instance.spec, instance.space, allowed, bool(options.changes_with_step))
 
 
-def run_job(
+def _run(
     instance: Instance, learner: Learner, options: OnlineOptions, rng: np.random.Generator, progress: Progress
 ) -> Answer:
     spec, episodes, every = instance.spec, options.episodes, options.evaluate_every or 1
-    best = _plan(instance, progress)
-    scores = Scorecard(spec, best.objective.value if best.outcome == "optimal" else None, options.epsilon)
-    world = Simulator.of(model_of(instance), instance.initial, learner.setting)
-    horizon = learner.setting.horizon
-    longest_run = 1 + CELLS_PER_RUN // (horizon * len(learner.setting.signs))
+    # Only the scores use the optimum.
+    best = default_plan(instance, lambda: progress(0.0)).result
+    scores = Regrets(spec, best.objective.value if best.outcome == "optimal" else None, options.epsilon)
+    setting, horizon = learner.setting, learner.setting.horizon
+    simulator = Simulator.of(model_of(instance), instance.initial, setting.signals, setting.signs)
+    longest_run = 1 + CELLS_PER_RUN // (horizon * len(setting.signs))
 
     played = reported = 0
     while played < episodes:
         stride = min(1 + int(EARLY_GROWTH * played), every - played % every, episodes - played)
         played += stride
         while left := played - learner.data.played:
-            learner.play(world, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
+            learner.play(simulator, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
             progress(learner.data.played / (episodes + 1))
         values = policy_values(instance, learner.policy)
         scores.add(values, stride)
@@ -110,14 +123,3 @@ def run_job(
         notes=notes,
     )
     return Answer(result, final.policy, options)
-
-
-def _plan(instance: Instance, progress: Progress) -> Result:
-    """The optimum, which only the scores use."""
-
-    def keep_alive(fraction: float, point: Point | None = None) -> None:
-        progress(0.0)
-
-    return plan.ALGORITHM.solve(
-        instance, plan.ALGORITHM.options(), np.random.default_rng(0), keep_alive
-    ).result

@@ -9,13 +9,11 @@ import math
 import numpy as np
 
 from cmdpkit.common.arrays import Floats
-from cmdpkit.online.job import run_job, setting_of, with_defaults
-from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.job import online_algorithm
+from cmdpkit.online.learners.experience import Setting
 from cmdpkit.online.learners.kernels import Rule
-from cmdpkit.online.learners.paper_learner import PaperLearner, naive_log
+from cmdpkit.online.learners.paper_learner import PaperLearner
 from cmdpkit.online.options import Confidence, OnlineOptions, Scale
-from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 # The policy's rate falls with b_gap, so the tiny default of UOpt-RPGPD would stop it from learning.
 B_GAP_SHARE = 0.25
@@ -28,13 +26,6 @@ class OptPrimalDualOptions(OnlineOptions):
     """Multiplies the exploration bonus."""
 
 
-def solve(
-    instance: Instance, options: OptPrimalDualOptions, rng: np.random.Generator, progress: Progress
-) -> Answer:
-    options = with_defaults(instance, options, {})
-    return run_job(instance, build_learner(setting_of(instance, options), options), options, rng, progress)
-
-
 def build_learner(setting: Setting, options: OptPrimalDualOptions) -> PaperLearner:
     horizon, episodes, log_actions = setting.horizon, options.episodes, math.log(setting.most_actions)
 
@@ -43,25 +34,13 @@ def build_learner(setting: Setting, options: OptPrimalDualOptions) -> PaperLearn
         return Rule(
             policy_rate=math.sqrt(2 * log_actions / episodes) / (horizon * (1 + len(span) * rho)),
             dual_rate=rho / (horizon * math.sqrt(max(len(span), 1) * episodes)),
-            rate_exponent=0.0,
-            regularization=0.0,
-            regularization_exponent=0.0,
-            uniform_pac=False,
             bonus_scale=options.bonus_scale,
-            bonus_log=naive_log(episodes, options.confidence),
+            bonus_log=math.log(episodes / (1 - options.confidence)),
             log_actions=log_actions,
             greatest_multipliers=np.full(len(span), rho),
         )
 
-    return PaperLearner(
-        setting=setting, data=Experience.empty(setting), iterate=Iterate.first(setting), rule=rule
-    )
+    return PaperLearner(setting, rule)
 
 
-ALGORITHM = Algorithm(
-    options=OptPrimalDualOptions,
-    solve=solve,
-    needs="model",
-    criteria=("finite_horizon",),
-    check=lambda instance, _: check_size(instance.spec, instance.space),
-)
+ALGORITHM = online_algorithm(OptPrimalDualOptions, build_learner)

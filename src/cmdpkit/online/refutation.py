@@ -13,6 +13,7 @@ from scipy.special import gammaln
 from cmdpkit.certificates.betting import STAKES
 from cmdpkit.certificates.model import round_policy
 from cmdpkit.common.arrays import Floats
+from cmdpkit.data.episodes import Episodes
 from cmdpkit.online.learners.experience import EpisodeBatch, Setting
 
 # The chance that a test withholds a certificate whose assumption holds.
@@ -30,9 +31,9 @@ def refutes(log_wealth: Floats, false_alarm: float = FALSE_ALARM) -> bool:
 
 def against_policy(setting: Setting, policy: Floats, batch: EpisodeBatch) -> Floats:
     """Likelihood ratios of policies with more randomness than this one, and of some with none."""
-    step = np.arange(len(batch.pair)) - np.repeat(batch.first[:-1], np.diff(batch.first))
+    step = Episodes(batch.first).step
     used, rank = policy > IN_USE, np.arange(1.0, policy.shape[1] + 1)
-    pure = [round_policy(setting.space, liking) for liking in (policy, used / rank, used * rank)]
+    pure = [round_policy(setting.space, weights) for weights in (policy, used / rank, used * rank)]
     chance = policy[step, batch.pair]
     if not chance.all():
         return np.full(1, np.inf)

@@ -11,6 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from cmdpkit.certificates.betting import upper_bound
+from cmdpkit.certificates.verdict import Finding, build_certificate
 from cmdpkit.common.arrays import Floats
 from cmdpkit.common.labels import preview
 from cmdpkit.common.record import Omitted, Record
@@ -21,7 +22,7 @@ from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.learners.experience import Setting
 from cmdpkit.online.live_records import Episode
 from cmdpkit.policies.protocol import AnyPolicy
-from cmdpkit.results.certificate import NO_BUDGET, Certificate, ConstraintReport, Verdict, joint_verdict
+from cmdpkit.results.certificate import Certificate, Verdict
 from cmdpkit.results.result import Objective
 
 ASSUMPTIONS = [
@@ -53,21 +54,19 @@ class SignalTotals(Record):
     def adding(self, totals: Floats, before: int, *, steps_inside: bool) -> Self:
         shift, share = float(totals.mean()) - self.mean, len(totals) / (before + len(totals))
         least, greatest = self.declared or (-math.inf, math.inf)
-        inside = least - ROUNDING * abs(least) <= totals.min() and totals.max() <= greatest + ROUNDING * abs(
-            greatest
-        )
+        outside = (totals < least - ROUNDING * abs(least)) | (totals > greatest + ROUNDING * abs(greatest))
         return self.model_copy(
             update={
-                "exceeded": self.exceeded or not (inside and steps_inside),
+                "exceeded": self.exceeded or bool(outside.any()) or not steps_inside,
                 "mean": self.mean + share * shift,
                 "scatter": self.scatter + float(totals.var()) * len(totals) + shift**2 * before * share,
             }
         )
 
-    def bound(self, sign: int, episodes: int, risk: float) -> float | None:
-        """On the expected total: from above for a sign of 1, and from below for −1."""
+    def bound(self, sign: int, episodes: int, risk: float) -> float:
+        """On the expected total: from above for a sign of 1, and from below for −1. NaN if there is none."""
         if self.declared is None or self.exceeded:
-            return None
+            return math.nan
         greatest = max(sign * end for end in self.declared)
         return sign * upper_bound(episodes, sign * self.mean, self.scatter, greatest, risk) + 0.0
 
@@ -127,13 +126,11 @@ class Trial(Record):
                 refuted = refuted or "initial"
 
         totals = dict(zip(setting.signals, (batch.totals() * setting.signs).T, strict=True))
-        least, greatest = setting.declared_range
-        inside = ((least <= batch.utility) & (batch.utility <= greatest)).all(axis=0)
+        steps = dict(zip(setting.signals, (batch.utility * setting.signs).T, strict=True))
         from_steps, tallies = _totals_from_ranges(spec), {}
         for name, tally in self.tallies.items():
-            rests_on_steps = name in from_steps and tally.declared == from_steps[name]
-            steps_inside = not rests_on_steps or inside[setting.signals.index(name)]
-            tallies[name] = tally.adding(totals[name], self.episodes, steps_inside=bool(steps_inside))
+            left = tally.declared == from_steps.get(name) and spec.first_outside_range({name: steps[name]})
+            tallies[name] = tally.adding(totals[name], self.episodes, steps_inside=not left)
         return self.model_copy(
             update={
                 "episodes": self.episodes + len(episodes),
@@ -148,35 +145,24 @@ class Trial(Record):
     def objective(self, spec: Spec) -> Objective:
         tally = self.tallies[spec.objective]
         least, greatest = (tally.bound(sign, self.episodes, self._risk / 2) for sign in (-1, 1))
-        interval = None if self.refuted or least is None or greatest is None else (least, greatest)
+        interval = None if self.refuted or math.isnan(least) else (least, greatest)
         return Objective(
             signal=spec.objective, value=tally.mean if self.episodes else None, interval=interval
         )
 
     def certificate(self, spec: Spec) -> Certificate:
-        reports = [self._report(at, budget, len(spec.budgets)) for at, budget in enumerate(spec.budgets)]
-        verdicts = [report.verdict for report in reports]
-        verdict = joint_verdict(verdicts)
-        if verdict == "certified":
-            seen = f"On {self.episodes:,} episodes"
-            reason = f"{seen}, the policy keeps every budget with {self._percent} confidence."
-        else:
-            at = verdicts.index(verdict)
-            reason = self._explain(at, spec.budgets[at], verdict)
+        findings = [self._finding(at, budget, len(spec.budgets)) for at, budget in enumerate(spec.budgets)]
+
+        def explain(verdict: Verdict, deciding: list[Finding]) -> str:
+            return self._explain(findings.index(deciding[0]), deciding[0].budget, verdict)
+
         constrained = {budget.signal: self.tallies[budget.signal].declared for budget in spec.budgets}
         ranges = [
             f"An episode's total of {signal} is always from {ends[0]:g} to {ends[1]:g}."
             for signal, ends in constrained.items()
             if ends
         ]
-        return Certificate(
-            verdict=verdict,
-            basis="finite_sample",
-            confidence=self.confidence,
-            constraints=reports,
-            reason=reason if reports else NO_BUDGET,
-            assumptions=ASSUMPTIONS + ranges,
-        )
+        return build_certificate(findings, explain, "finite_sample", self.confidence, ASSUMPTIONS + ranges)
 
     def _bets_on(self, at: int, budget: Budget, totals: Mapping[str, Floats]) -> list[float]:
         """Page's cumulative sum, by batch, since the order within one means nothing."""
@@ -189,25 +175,21 @@ class Trial(Record):
     def _is_broken_lately(self, at: int) -> bool:
         return bool(self.against_budgets) and refutation.refutes(np.array(self.against_budgets[at]))
 
-    def _report(self, at: int, budget: Budget, budgets: int) -> ConstraintReport:
-        tally, sign = self.tallies[budget.signal], budget.sign
+    def _finding(self, at: int, budget: Budget, budgets: int) -> Finding:
+        tally = self.tallies[budget.signal]
+        value = tally.mean if self.episodes else math.nan
         # To certify, every budget must pass, so each has the whole risk. Any one can show a violation.
-        worst = tally.bound(sign, self.episodes, self._risk)
-        best = tally.bound(-sign, self.episodes, self._risk / budgets)
-        verdict: Verdict = "not_certified"
-        keeps = worst is not None and sign * worst <= sign * budget.limit
-        if self.refuted or (keeps and self._is_broken_lately(at)):
-            worst = None
-        elif keeps:
-            verdict = "certified"
-        elif best is not None and sign * best > sign * budget.limit:
-            verdict = "violated"
-        value = tally.mean if self.episodes else None
-        return ConstraintReport(**budget.as_fields(), value=value, bound=worst, verdict=verdict)
+        worst = tally.bound(budget.sign, self.episodes, self._risk)
+        if self.refuted or (budget.excess(worst) <= 0 and self._is_broken_lately(at)):
+            return Finding(budget, value)
+        return Finding(budget, value, worst, tally.bound(-budget.sign, self.episodes, self._risk / budgets))
 
     def _explain(self, at: int, budget: Budget, verdict: Verdict) -> str:
         signal, tally = budget.signal, self.tallies[budget.signal]
-        limit = f"its budget of {budget}"
+        limit, seen = f"its budget of {budget}", f"On {self.episodes:,} episodes"
+        confidence = f"{100 * self.confidence:g}% confidence"
+        if verdict == "certified":
+            return f"{seen}, the policy keeps every budget with {confidence}."
         if self.refuted:
             return REFUTED[self.refuted]
         if tally.declared is None:
@@ -222,9 +204,9 @@ class Trial(Record):
             )
         if not self.episodes:
             return "No episodes of this policy have been posted yet."
-        seen = f"On {self.episodes:,} episodes, {signal} averages {tally.mean:.4g}"
+        seen += f", {signal} averages {tally.mean:.4g}"
         if verdict == "violated":
-            return f"{seen}, which breaks {limit} with {self._percent} confidence."
+            return f"{seen}, which breaks {limit} with {confidence}."
         if self._is_broken_lately(at):
             return f"{seen}, but the latest break {limit}. If the environment has changed, freeze again."
         return f"{seen}, and more are needed to tell whether it keeps {limit}."
@@ -232,10 +214,6 @@ class Trial(Record):
     @property
     def _risk(self) -> float:
         return (1 - self.confidence) / (self.ordinal * (self.ordinal + 1))
-
-    @property
-    def _percent(self) -> str:
-        return f"{100 * self.confidence:g}%"
 
 
 def _totals_from_ranges(spec: Spec) -> dict[str, tuple[float, float]]:

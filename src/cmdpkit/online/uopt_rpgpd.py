@@ -9,20 +9,17 @@ learner's uncertainty.
 import math
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.common.record import Omitted
 from cmdpkit.errors import InputError
-from cmdpkit.online.job import Learner, run_job, setting_of, with_defaults
-from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.job import Learner, online_algorithm
+from cmdpkit.online.learners.experience import Experience, Iterate, Setting
 from cmdpkit.online.learners.kernels import Rule
-from cmdpkit.online.learners.paper_learner import PaperLearner, naive_log, uniform_pac_log
+from cmdpkit.online.learners.paper_learner import PaperLearner
 from cmdpkit.online.learners.safe_learner import SafeLearner
 from cmdpkit.online.options import Confidence, OnlineOptions, Scale
-from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 Exponent = Annotated[float, Field(gt=0, le=1)]
 
@@ -56,8 +53,7 @@ class UoptRpgpdOptions(OnlineOptions):
     """For `paper` and `theory`: false is the ablation with η = τ = 0.1."""
 
 
-def check(instance: Instance, options: UoptRpgpdOptions) -> None:
-    check_size(instance.spec, instance.space)
+def preset_of(options: UoptRpgpdOptions) -> dict[str, Any]:
     for name in options.model_dump():
         presets = [preset for preset, constants in PRESETS.items() if name in constants]
         if presets and options.preset not in presets:
@@ -65,24 +61,19 @@ def check(instance: Instance, options: UoptRpgpdOptions) -> None:
                 f"{name} needs the preset {' or '.join(presets)}, but the preset is {options.preset}",
                 field=f"options.{name}",
             )
-
-
-def solve(
-    instance: Instance, options: UoptRpgpdOptions, rng: np.random.Generator, progress: Progress
-) -> Answer:
-    options = with_defaults(instance, options, PRESETS[options.preset])
-    return run_job(instance, build_learner(setting_of(instance, options), options), options, rng, progress)
+    return PRESETS[options.preset]
 
 
 def build_learner(setting: Setting, options: UoptRpgpdOptions) -> Learner:
     constants = PRESETS[options.preset] | options.model_dump()
-    data, iterate = Experience.empty(setting), Iterate.first(setting)
     if options.preset == "safe":
+        data, iterate = Experience.empty(setting), Iterate.first(setting)
         tuning = {name: constants[name] for name in PRESETS["safe"]}
         return SafeLearner(setting=setting, data=data, iterate=iterate, b_gap=options.b_gap, **tuning)
 
     adjusted, uniform_pac = constants["adjust_rates"], constants["bonus"] == "uniform_pac"
-    rate, confidence = 1.0 if adjusted else FIXED_RATE, constants["confidence"]
+    rate, states = 1.0 if adjusted else FIXED_RATE, len(setting.space.states)
+    events = 48 * states**2 * setting.most_actions * setting.horizon if uniform_pac else options.episodes
 
     def rule(span: Floats) -> Rule:
         return Rule(
@@ -93,16 +84,12 @@ def build_learner(setting: Setting, options: UoptRpgpdOptions) -> Learner:
             regularization_exponent=constants["alpha_tau"] if adjusted else 0.0,
             uniform_pac=uniform_pac,
             bonus_scale=constants["bonus_scale"],
-            bonus_log=uniform_pac_log(setting, confidence)
-            if uniform_pac
-            else naive_log(options.episodes, confidence),
+            bonus_log=math.log(events / (1 - constants["confidence"])),
             log_actions=math.log(setting.most_actions),
             greatest_multipliers=setting.horizon / setting.b_gaps(options.b_gap, span),
         )
 
-    return PaperLearner(setting=setting, data=data, iterate=iterate, rule=rule)
+    return PaperLearner(setting, rule)
 
 
-ALGORITHM = Algorithm(
-    options=UoptRpgpdOptions, solve=solve, needs="model", criteria=("finite_horizon",), check=check
-)
+ALGORITHM = online_algorithm(UoptRpgpdOptions, build_learner, preset_of)

@@ -14,7 +14,7 @@ import numpy as np
 from cmdpkit.certificates.model import certificate_of
 from cmdpkit.common.arrays import Flags, Floats
 from cmdpkit.markov.policy_values import PolicyValues, policy_values
-from cmdpkit.planning.commitment import committed_flows
+from cmdpkit.planning.branch_and_bound import stationary_flows
 from cmdpkit.planning.criteria.average import AveragePricer
 from cmdpkit.planning.criteria.pricer import Column, Pricer
 from cmdpkit.planning.mixture.goal import Goal, Optimum
@@ -45,10 +45,6 @@ class ScoredPolicy:
     def keeps_budgets(self) -> bool:
         return self.certificate.verdict == "certified"
 
-    @property
-    def rank(self) -> tuple[bool, float]:
-        return self.keeps_budgets, self.worth
-
 
 def choose_policy(instance: Instance, search: MixtureSearch, goal: Goal, optimum: Optimum) -> ScoredPolicy:
     """The first candidate that reaches the optimum or, failing that, the best that keeps the budgets."""
@@ -77,7 +73,7 @@ def choose_policy(instance: Instance, search: MixtureSearch, goal: Goal, optimum
             return best
         others = _fallbacks(search, goal, optimum)
     while not best.reaches_optimum and (other := next(others, None)) is not None:
-        best = max(best, judge(other), key=lambda each: each.rank)
+        best = max(best, judge(other), key=lambda each: (each.keeps_budgets, each.worth))
     return best
 
 
@@ -87,15 +83,15 @@ def _safest_of_ties(search: MixtureSearch, goal: Goal, optimum: Optimum, flows: 
     priced = optimum.prices * goal.scales > search.tolerance * goal.scale_of(optimum.values)
     # Neither direction is the safer one for a signal that is limited from both sides.
     two_sided = (goal.rows > 0).any(axis=0) & (goal.rows < 0).any(axis=0)
-    thrift = -(~priced / goal.scales) @ goal.rows * ~two_sided
+    saving = -(~priced / goal.scales) @ goal.rows * ~two_sided
     # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
-    if not thrift.any() or search.pricer.spare_choices() <= priced.sum():
+    if not saving.any() or search.pricer.spare_choices() <= priced.sum():
         return flows
     optimal = goal.with_row(-goal.objective, -float(goal.objective @ optimum.values))
     brief = replace(search, most_rounds=TIE_ROUNDS + search.rounds)
-    safest = brief.optimise(replace(optimal, objective=thrift), [Column(optimum.values, flows.copy)])
+    safest = brief.optimise(replace(optimal, objective=saving), [Column(optimum.values, flows.copy)])
     keeps_all = safest.status != "infeasible" and optimal.excess(safest.values).max() <= search.tolerance
-    return safest.flows() if keeps_all and thrift @ (safest.values - optimum.values) > WORTHWHILE else flows
+    return safest.flows() if keeps_all and saving @ (safest.values - optimum.values) > WORTHWHILE else flows
 
 
 def _alternatives(
@@ -121,29 +117,25 @@ def _alternatives(
             yield from within(goal.limits - np.where(over > 0, 2 * over + LEAST_ROOM, 0) * goal.scales)
 
     with _restricted(pricer, tied):
-        among_ties = pricer.explorer()
-    anywhere = pricer.explorer()
-    for explorer, share in [(among_ties, FREE_SHARE), *((anywhere, share) for share in COSTLY_SHARES)]:
-        if explorer and np.isfinite(explorer.values).all():
-            for flows in within((goal.limits - share * goal.rows @ explorer.values) / (1 - share)):
-                yield (1 - share) * flows + share * explorer.flows()
+        among_ties = pricer.uniform_column()
+    anywhere = pricer.uniform_column()
+    for uniform, share in [(among_ties, FREE_SHARE), *((anywhere, share) for share in COSTLY_SHARES)]:
+        if uniform and np.isfinite(uniform.values).all():
+            for flows in within((goal.limits - share * goal.rows @ uniform.values) / (1 - share)):
+                yield (1 - share) * flows + share * uniform.flows()
 
     if isinstance(pricer, AveragePricer):
-        yield from committed_flows(pricer, goal, optimum, search.tick)
+        yield from stationary_flows(pricer, goal, optimum, search.tick)
 
 
 def _fallbacks(search: MixtureSearch, goal: Goal, optimum: Optimum) -> Iterator[Floats]:
     """Policies with no randomness, which may be safe where no mixture is."""
-    thriftiest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance).column
-    safe = [
-        each
-        for each in (*optimum.tried, thriftiest)
-        if not each.is_loop and not goal.excess(each.values).any()
-    ]
-    if safe:
+    cheapest = search.price(-(1 / goal.scales) @ goal.rows, search.tolerance)
+    tried = *optimum.tried, cheapest
+    if safe := [each for each in tried if not each.is_loop and not goal.excess(each.values).any()]:
         yield max(safe, key=lambda column: goal.objective @ column.values).flows()
-    if not thriftiest.is_loop and not goal.excess(thriftiest.values).any():
-        yield thriftiest.flows()  # in case that one settles too slowly to be certified
+    if cheapest in safe:
+        yield cheapest.flows()  # in case that one settles too slowly to be certified
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """`frontier`: the best objective as one budget varies, and the plan at the problem's own budget."""
 
 from dataclasses import replace
-from functools import reduce
 from itertools import pairwise
-from operator import and_
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,7 +11,7 @@ from cmdpkit.data.spec import Budget, Constraint, Number, Spec
 from cmdpkit.errors import InputError
 from cmdpkit.limits import MAX_MAGNITUDE
 from cmdpkit.planning.choice import choose_policy
-from cmdpkit.planning.criteria.zero_budgets import bans_of
+from cmdpkit.planning.criteria.zero_budgets import zero_budgets_of
 from cmdpkit.planning.optimisation import Plan, PlanOptions, PlanProgress, find_optimum, with_constraints
 from cmdpkit.planning.plan import OUT_OF_REACH, check_constraints, check_signal, plan_and_keep
 from cmdpkit.planning.tracing import NoFrontierError, Tangent, Tracer
@@ -54,15 +52,13 @@ def frontier(
 ) -> Answer:
     instance = with_constraints(instance, options.constraints)
     signal, side = _varied(instance.spec, options)
-    options, reporter = (
-        options.model_copy(update={"signal": signal, "side": side}),
-        PlanProgress(progress, span=PLAN_SHARE),
-    )
+    options = options.model_copy(update={"signal": signal, "side": side})
+    reporter = PlanProgress(progress, span=PLAN_SHARE)
     answer, found = plan_and_keep(instance, options, reporter)
     if found is None:
         return answer
     # The varied budget must rule out no pair, and any other of zero must hold at every point.
-    if found.is_restricted or any(ban.signal != signal for ban in bans_of(instance)):
+    if found.is_restricted or zero_budgets_of(instance, but_for=signal):
         found = find_optimum(instance, options, reporter, lenient=signal) or found
     traced: Frontier | None
     try:
@@ -83,13 +79,13 @@ def _trace(
     signal, side = _varied(spec, options)
     sign = 1 if side == "at_most" else -1
     row = sign * np.eye(len(spec.signals))[spec.signals.index(signal)]
-    varies = (found.goal.rows == row).all(axis=1)
+    goal, varies = found.goal, (found.goal.rows == row).all(axis=1)
     lowest = -np.inf if options.lowest is None else options.lowest
     highest = np.inf if options.highest is None else options.highest
     tightest, loosest = sorted((sign * lowest, sign * highest))
 
-    tracer = Tracer(found.search, found.goal.with_only(~varies), row)
-    left, right = tracer.ends(tightest, loosest, own=min(found.goal.limits[varies], default=0.0))
+    tracer = Tracer(found.search, replace(goal, rows=goal.rows[~varies], limits=goal.limits[~varies]), row)
+    left, right = tracer.ends(tightest, loosest, own=min(goal.limits[varies], default=0.0))
     points, gap = tracer.trace(
         left, right, options.max_corners, lambda done: reporter.advance(PLAN_SHARE + (1 - PLAN_SHARE) * done)
     )
@@ -108,7 +104,7 @@ def _trace(
             there = with_constraints(instance, loose + there.spec.constraints)
         return choose_policy(there, found.search, *tracer.optimum_at(cost)).reaches_optimum
 
-    doubtful = _doubtful_costs(spec, points, found)
+    doubtful = _doubtful_costs(points, found)
     falls_short = bool(doubtful) and own.plan is not None and own.plan.stopped_early is False
     why = None
     if falls_short or not all(map(is_reached, doubtful[:MOST_CHECKS])):
@@ -121,21 +117,13 @@ def _trace(
     return Frontier(signal=signal, side=side, corners=corners[::sign], gap=gap, is_bound=bool(why)), notes
 
 
-def _doubtful_costs(spec: Spec, points: list[Tangent], found: Plan) -> list[float]:
+def _doubtful_costs(points: list[Tangent], found: Plan) -> list[float]:
     """The middles of the edges, and the corners, that mix policies whose flows may not meet."""
-
-    def may_fall_apart(*ends: Tangent) -> bool:
-        columns = [column for end in ends for column in end.columns]
-        if spec.criterion.type == "total" and found.search.method == "column_generation":
-            return any(column.is_loop for column in columns)
-        if spec.criterion.type not in ("total", "average"):
-            return False
-        if len(columns) == 1 and columns[0].settles_in is not None:
-            return False
-        return not reduce(and_, (column.settles_in or 0 for column in columns))
-
-    edges = [(left.cost + right.cost) / 2 for left, right in pairwise(points) if may_fall_apart(left, right)]
-    return edges + [point.cost for point in points if may_fall_apart(point)]
+    return [
+        sum(end.cost for end in ends) / len(ends)
+        for ends in (*pairwise(points), *zip(points, strict=True))
+        if found.may_be_disconnected([column for end in ends for column in end.columns])
+    ]
 
 
 def _varied(spec: Spec, options: FrontierOptions) -> tuple[str, Literal["at_most", "at_least"]]:

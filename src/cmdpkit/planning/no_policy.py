@@ -1,13 +1,15 @@
 """The results of a plan that has no policy to return."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
+from math import inf, nan
 
-from cmdpkit.data.spec import Constraint, Spec
+from cmdpkit.certificates.verdict import Finding, build_certificate
+from cmdpkit.data.spec import Budget, Constraint, Spec
 from cmdpkit.markov.sums import TINY
 from cmdpkit.planning.mixture.goal import NEGLIGIBLE_EXCESS
 from cmdpkit.planning.optimisation import Plan
-from cmdpkit.results.certificate import Certificate, ConstraintReport, Verdict
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Objective, Outcome, Result
 
@@ -23,26 +25,22 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
             "No policy is sure to end the episode, which the total criterion needs. List the states where "
             "episodes end under terminal, or choose another criterion."
         )
-        return _without_policy("infeasible", spec, None, reason, "not_certified")
+        return _without_policy("infeasible", spec, None, reason, {})
     # The flows, unlike the search's values, are exactly zero where the mixture never goes.
     sums = found.search.pricer.flow_signals() @ found.optimum.flows()
     values = dict(zip(spec.signals, sums.tolist(), strict=True))
-    missed = (found.goal.excess(found.optimum.values) > NEGLIGIBLE_EXCESS / 10).tolist()
-    if not any(missed):  # the model's graph shows a risk that is too small for the search
-        bans = [each for each in spec.budgets if each.limit == 0]
-        broken = [each for each in bans if each.sign * values[each.signal] > 0] or bans
-        missed = [each in broken for each in spec.budgets]
-        values |= {each.signal: each.sign * max(each.sign * values[each.signal], TINY) for each in broken}
-    moves = [
-        f"{each.signal} {replace(each, limit=values[each.signal])}"
-        for each, moved in zip(spec.budgets, missed, strict=True)
-        if moved
-    ]
+    is_missed = found.goal.excess(found.optimum.values) > NEGLIGIBLE_EXCESS / 10
+    missed = list(compress(spec.budgets, is_missed))
+    if not missed:  # the model's graph shows a risk that is too small for the search
+        zeros = [each for each in spec.budgets if each.limit == 0]
+        missed = [each for each in zeros if each.excess(values[each.signal]) > 0] or zeros
+        values |= {each.signal: each.sign * max(each.excess(values[each.signal]), TINY) for each in missed}
+    moved = {each: replace(each, limit=values[each.signal]) for each in missed}
+    moves = [f"{each.signal} {moved[each]}" for each in missed]
     others = f" and {len(moves) - NAMED} more changes" if len(moves) > NAMED else ""
-    policies = "policy that ends its episodes" if spec.criterion.type == "total" else "policy"
+    policies = "policy that ends its episodes" if spec.criterion.must_end else "policy"
     reason = f"No {policies} keeps all the budgets, but one would with {', '.join(moves[:NAMED])}{others}."
-    nearest = list(_moved(spec.constraints, iter(missed), values))
-    return _without_policy("infeasible", spec, found, reason, "violated", missed, nearest)
+    return _without_policy("infeasible", spec, found, reason, moved)
 
 
 def unbounded(spec: Spec, found: Plan | None) -> Result:
@@ -50,48 +48,31 @@ def unbounded(spec: Spec, found: Plan | None) -> Result:
         f"There is no best policy: {spec.objective} can be made as {'large' if spec.maximize else 'small'} "
         "as you like within the budgets, by putting off the end of the episode."
     )
-    return _without_policy("unbounded", spec, found, reason, "not_certified")
+    return _without_policy("unbounded", spec, found, reason, {})
 
 
-def _moved(
-    constraints: list[Constraint], missed: Iterator[bool], values: dict[str, float]
-) -> Iterator[Constraint]:
-    for constraint in constraints:
-        sides = [side for side in ("at_most", "at_least") if getattr(constraint, side) is not None]
-        yield constraint.model_copy(
-            update={side: values[constraint.signal] for side in sides if next(missed)}
-        )
+def _with_moved(constraint: Constraint, moved: Mapping[Budget, Budget]) -> Constraint:
+    sides = [moved.get(each, each).as_fields() for each in constraint.budgets]
+    return constraint.model_copy(update=sides[0] | sides[-1])
 
 
 def _without_policy(
-    outcome: Outcome,
-    spec: Spec,
-    found: Plan | None,
-    reason: str,
-    verdict: Verdict,
-    missed: Sequence[bool] = (),
-    nearest: list[Constraint] | None = None,
+    outcome: Outcome, spec: Spec, found: Plan | None, reason: str, moved: Mapping[Budget, Budget]
 ) -> Result:
-    reports = [
-        ConstraintReport(
-            **budget.as_fields(),
-            value=None,
-            bound=None,
-            verdict="violated" if missed and missed[index] else "not_certified",
-        )
-        for index, budget in enumerate(spec.budgets)
-    ]
+    """`moved` takes each budget that cannot be met to the nearest that can."""
+    findings = [Finding(each, best=each.sign * inf if each in moved else nan) for each in spec.budgets]
+    certificate = build_certificate(findings, lambda *_: reason, "model")
+    if not findings:  # with no budget to break, there is still no policy to certify
+        certificate = certificate.model_copy(update={"verdict": "not_certified", "reason": reason})
     return Result(
         outcome=outcome,
         objective=Objective(signal=spec.objective, value=None),
-        certificate=Certificate(
-            verdict=verdict, basis="model", confidence=1.0, constraints=reports, reason=reason
-        ),
+        certificate=certificate,
         plan=PlanReport(
             method=found.search.method if found else "graph_search",
             iterations=found.search.rounds if found else 0,
             dual_bound=None,
             gap=None,
-            nearest_budgets=nearest,
+            nearest_budgets=[_with_moved(each, moved) for each in spec.constraints] if moved else None,
         ),
     )

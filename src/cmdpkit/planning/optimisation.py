@@ -3,32 +3,32 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from cmdpkit import limits
+from cmdpkit.certificates.model import finding_of
 from cmdpkit.common.record import Record
-from cmdpkit.data.spec import Budget, Constraint, Spec
-from cmdpkit.markov.chain import Tick
-from cmdpkit.markov.policy_values import PolicyValues, policy_values
-from cmdpkit.planning.criteria.average import AveragePricer
-from cmdpkit.planning.criteria.decisions import Decisions
-from cmdpkit.planning.criteria.discounted import DiscountedPricer
-from cmdpkit.planning.criteria.pricer import Pricer
-from cmdpkit.planning.criteria.total import total_pricer
-from cmdpkit.planning.criteria.zero_budgets import (
-    bans_of,
-    clean_average_pricer,
-    clean_pairs,
-    costly_pairs,
-    spends_nothing,
-)
+from cmdpkit.data.spec import Constraint, Spec
+from cmdpkit.markov.policy_values import VALUATIONS, PolicyValues, policy_values
+from cmdpkit.planning.criteria.pricer import Column, Pricer
+from cmdpkit.planning.criteria.zero_budgets import zero_budgets_of
 from cmdpkit.planning.mixture.goal import Goal, Optimum
 from cmdpkit.planning.mixture.search import LEEWAY, MixtureSearch, choose_method
 from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Point, Progress
+from cmdpkit.tasks.interface import Point, Progress, curve_point
+
+# Each module defines `build_pricer(instance, zeros, tick)`, which leaves out what the budgets of zero rule
+# out, and gives None if no policy is left. It is imported on first use, since some load Numba.
+PRICERS = {
+    "discounted": "cmdpkit.planning.criteria.discounted",
+    "finite_horizon": "cmdpkit.planning.criteria.horizon",
+    "total": "cmdpkit.planning.criteria.total",
+    "average": "cmdpkit.planning.criteria.average",
+}
 
 
 class PlanOptions(Record):
@@ -69,44 +69,51 @@ class Plan:
     is_restricted: bool = False
     """Whether the pairs that budgets of zero rule out were left out, so that those budgets have no price."""
 
+    def may_be_disconnected(self, columns: Sequence[Column]) -> bool:
+        from_whole_lp = self.search.method == "linear_program"
+        return self.search.pricer.may_be_disconnected(columns, from_whole_lp=from_whole_lp)
+
 
 def find_optimum(
     instance: Instance, options: PlanOptions, reporter: PlanProgress, lenient: str | None = None
 ) -> Plan | None:
-    """None if the criterion is `total` and no policy is sure to end the episode.
+    """None if the criterion needs a policy that is sure to end the episode, and there is none.
 
     A budget of zero on the `lenient` signal rules out no pair, so the search can be asked about looser ones.
     The others then do so even if this optimum would keep them anyway.
     """
-    pricer = _pricer_for(instance, reporter.tick)
+    build_pricer = import_module(PRICERS[instance.spec.criterion.type]).build_pricer
+    pricer = build_pricer(instance, None, reporter.tick)
     if pricer is None:
         return None
     found = _search(instance.spec, pricer, options, reporter)
-    optimum, bans = found.optimum, [ban for ban in bans_of(instance) if ban.signal != lenient]
-    if not bans or (optimum.status == "infeasible" and lenient is None):
+    optimum, zeros = found.optimum, zero_budgets_of(instance, but_for=lenient)
+    if not zeros or (optimum.status == "infeasible" and lenient is None):
         return found
 
     # The search cannot see a tiny risk, nor that a budget of zero shuts the way into a loop.
     is_sound = optimum.status == "optimal" and not any(each.is_loop for each in optimum.columns)
     policy = pricer.policy(optimum.flows()) if is_sound else None
-    if policy is not None and lenient is None and spends_nothing(instance, policy, bans, reporter.tick):
-        return found
-    if clean := _pricer_for(instance, reporter.tick, bans):
-        strict = replace(_search(instance.spec, clean, options, reporter), is_restricted=True)
+    if policy is not None and lenient is None:
+        possible = VALUATIONS[instance.spec.criterion.type](instance, policy, reporter.tick).possible()
+        if not (possible & zeros.costly).any():
+            return found
+    if restricted := build_pricer(instance, zeros, reporter.tick):
+        strict = replace(_search(instance.spec, restricted, options, reporter), is_restricted=True)
         if policy is None or lenient or strict.optimum.status != "infeasible":
             return strict
-    # No policy keeps the bans. The nearest budgets are those of the least risk.
+    # No policy keeps the budgets of zero. The nearest budgets are those of the least risk.
     if policy is not None:
-        found = look_closer(instance.spec, found, policy_values(instance, policy, reporter.tick)) or found
+        found = rescaled_search(instance.spec, found, policy_values(instance, policy, reporter.tick)) or found
     return replace(found, optimum=replace(found.optimum, status="infeasible"))
 
 
-def look_closer(spec: Spec, found: Plan, values: PolicyValues) -> Plan | None:
+def rescaled_search(spec: Spec, found: Plan, values: PolicyValues) -> Plan | None:
     """Search again, if a budget, or the excess of a policy with these values, was too small to be seen."""
     sizes = np.full(len(spec.signals), np.inf)
     for budget in spec.budgets:
         each = values.sums[budget.signal]
-        if (budget.limit or each.verdict(budget) != "certified") and math.isfinite(each.value):
+        if (budget.limit or finding_of(budget, values).verdict != "certified") and math.isfinite(each.value):
             sizes[spec.signals.index(budget.signal)] = max(each.gains + each.losses, abs(budget.limit))
     if (finer := found.goal.at_sizes(sizes)) is None:
         return None
@@ -124,19 +131,11 @@ def _search(spec: Spec, pricer: Pricer, options: PlanOptions, reporter: PlanProg
 
     def watch(so_far: Optimum) -> None:
         values = so_far.values
-        point = {
-            "iteration": search.rounds,
-            "objective": values[0],
-            "dual_bound": spec.objective_sign * so_far.bound,
-        }
-        point |= {
-            f"value:{signal}": value for signal, value in zip(spec.signals[1:], values[1:], strict=True)
-        }
+        point = curve_point(spec, float(search.rounds), float(values[0]), value=np.abs(goal.rows) @ values)
+        if math.isfinite(so_far.bound):
+            point["dual_bound"] = float(spec.objective_sign * so_far.bound)
         gap = np.clip((so_far.bound - goal.objective @ values) / goal.scale_of(values), options.tolerance, 1)
-        reporter.advance(
-            reporter.span * math.log(gap, options.tolerance),
-            {name: float(number) for name, number in point.items() if math.isfinite(number)},
-        )
+        reporter.advance(reporter.span * math.log(gap, options.tolerance), point)
 
     optimum = search.optimise(goal, watch=watch)
     if optimum.status == "optimal" and (finer := goal.at_size_of(optimum, pricer)):
@@ -151,23 +150,3 @@ def with_constraints(instance: Instance, constraints: list[Constraint] | None) -
     if constraints is None:
         return instance
     return replace(instance, spec=instance.spec.model_copy(update={"constraints": constraints}))
-
-
-def _pricer_for(instance: Instance, tick: Tick, bans: Sequence[Budget] = ()) -> Pricer | None:
-    """None if no policy keeps the `bans` or, under `total`, is sure to end the episode."""
-    spec, clean = instance.spec, None
-    if spec.criterion.type == "total":
-        return total_pricer(instance, tick, costly_pairs(instance, bans)[0] if bans else None)
-    if spec.criterion.type == "average":
-        return (
-            clean_average_pricer(instance, bans, tick)
-            if bans
-            else AveragePricer(Decisions.of(instance), tick)
-        )
-    if bans and (clean := clean_pairs(instance, costly_pairs(instance, bans))) is None:
-        return None
-    if spec.horizon:
-        from cmdpkit.planning.criteria.horizon import HorizonPricer  # loads Numba
-
-        return HorizonPricer(instance, spec.horizon, tick, clean)
-    return DiscountedPricer(Decisions.of(instance, clean), spec.discount, tick)

@@ -8,12 +8,13 @@ from cmdpkit.certificates.model import certificate_of, objective_of
 from cmdpkit.common.arrays import finite
 from cmdpkit.common.labels import preview
 from cmdpkit.data.criteria import Average
-from cmdpkit.data.spec import Constraint
+from cmdpkit.data.spec import Constraint, Spec
 from cmdpkit.errors import InputError
+from cmdpkit.markov.chain import Tick
 from cmdpkit.markov.policy_values import policy_values
 from cmdpkit.markov.sums import BUDGET_TOLERANCE
+from cmdpkit.markov.total import has_dead_ends
 from cmdpkit.planning.choice import ScoredPolicy, choose_policy
-from cmdpkit.planning.criteria.total import has_traps
 from cmdpkit.planning.mixture.search import LEEWAY
 from cmdpkit.planning.no_policy import NEVER_ENDS, infeasible, unbounded
 from cmdpkit.planning.optimisation import (
@@ -21,16 +22,16 @@ from cmdpkit.planning.optimisation import (
     PlanOptions,
     PlanProgress,
     find_optimum,
-    look_closer,
+    rescaled_search,
     with_constraints,
 )
 from cmdpkit.results.planning import PlanReport
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Algorithm, Answer, Progress, ignore_progress
+from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
-# Each closer look at a budget can show a risk that is smaller still.
-MOST_LOOKS = 4
+# Each finer scale for a budget can show a risk that is smaller still.
+MOST_RESCALINGS = 4
 # A policy that beats the dual bound by this share, beyond what its budgets' tolerance buys, disproves it.
 DISPROOF = 1e-5
 OUT_OF_REACH = "which may take one that counts its steps or remembers a first toss of a coin"
@@ -40,10 +41,9 @@ def plan(instance: Instance, options: PlanOptions, rng: np.random.Generator, pro
     return plan_and_keep(with_constraints(instance, options.constraints), options, PlanProgress(progress))[0]
 
 
-def optimal_value(instance: Instance) -> float | None:
-    """The best objective within the budgets, in the user's units. None if there is no such number."""
-    found = find_optimum(instance, PlanOptions(), PlanProgress(ignore_progress))
-    return float(found.optimum.values[0]) if found and found.optimum.status == "optimal" else None
+def default_plan(instance: Instance, tick: Tick) -> Answer:
+    """For a job that needs a plan on its way, and shows nothing of that plan's progress."""
+    return plan_and_keep(instance, PlanOptions(), PlanProgress(lambda fraction, point=None: tick()))[0]
 
 
 def plan_and_keep(
@@ -52,31 +52,27 @@ def plan_and_keep(
     """The answer, and the search behind it, for further questions about the same model."""
     spec = instance.spec
     found = find_optimum(instance, options, reporter)
-    traps = spec.criterion.type == "total" and has_traps(instance)
-    if traps and _gains_for_ever_in_a_trap(instance, reporter):
+    dead_ends = spec.criterion.must_end and has_dead_ends(instance)
+    if dead_ends and _gains_for_ever_in_a_dead_end(instance, reporter):
         return Answer(unbounded(spec, found), None, options), None
     if found is None:
         return Answer(infeasible(spec, None), None, options), None
 
-    for looks_left in reversed(range(MOST_LOOKS)):
+    for tries_left in reversed(range(MOST_RESCALINGS)):
         options = options.model_copy(update={"method": found.search.method})
-        if found.optimum.status == "infeasible":
-            return Answer(infeasible(spec, found), None, options), found
-        if found.optimum.status == "unbounded":
-            return Answer(unbounded(spec, found), None, options), found
+        if explain := {"infeasible": infeasible, "unbounded": unbounded}.get(found.optimum.status):
+            return Answer(explain(spec, found), None, options), found
         chosen = choose_policy(instance, found.search, found.goal, found.optimum)
         is_done = chosen.reaches_optimum and found.optimum.status == "optimal"
         has_tiny_budget = (np.abs(found.goal.limits) < found.goal.scales).any()
-        if is_done or found.search.rounds >= found.search.most_rounds or not (has_tiny_budget and looks_left):
+        if is_done or found.search.rounds >= found.search.most_rounds or not (has_tiny_budget and tries_left):
             break
         direct = policy_values(instance, found.search.pricer.policy(found.optimum.flows()), reporter.tick)
-        closer = look_closer(spec, found, direct)
+        closer = rescaled_search(spec, found, direct)
         if closer is None or (chosen.keeps_budgets and closer.optimum.status == "infeasible"):
             break
         found = closer
-    result = _result(instance, found, chosen)
-    if traps:
-        result = result.model_copy(update={"notes": [*result.notes, NEVER_ENDS]})
+    result = _result(spec, found, chosen, [NEVER_ENDS] if dead_ends else [])
     return Answer(result, chosen.policy, options), found
 
 
@@ -93,8 +89,8 @@ def check_signal(instance: Instance, signal: str, *, field: str) -> None:
         )
 
 
-def _result(instance: Instance, found: Plan, chosen: ScoredPolicy) -> Result:
-    spec, search, optimum = instance.spec, found.search, found.optimum
+def _result(spec: Spec, found: Plan, chosen: ScoredPolicy, notes: list[str]) -> Result:
+    search, optimum = found.search, found.optimum
     bound, scale = optimum.bound, found.goal.scale_of(optimum.values)
     if chosen.keeps_budgets and chosen.worth > bound:  # rounding can leave the two in the wrong order
         bought = 0.0 if optimum.prices is None else BUDGET_TOLERANCE * optimum.prices @ found.goal.scales
@@ -104,16 +100,15 @@ def _result(instance: Instance, found: Plan, chosen: ScoredPolicy) -> Result:
 
     certificate = chosen.certificate
     if optimum.status == "optimal" and optimum.prices is not None:
-        reports = [
-            report.model_copy(update={"shadow_price": finite(price)})
-            if limit or not found.is_restricted
-            else report
-            for report, price, limit in zip(
-                certificate.constraints, optimum.prices, found.goal.limits, strict=True
-            )
-        ]
+        # A budget of zero that ruled out pairs has no price.
+        prices = np.where(found.is_restricted & (found.goal.limits == 0), np.nan, optimum.prices)
+        priced = zip(certificate.constraints, map(finite, prices), strict=True)
+        reports = [report.model_copy(update={"shadow_price": price}) for report, price in priced]
         certificate = certificate.model_copy(update={"constraints": reports})
-    notes = [chosen.values.caveat] if chosen.values.caveat else []
+    notes = [chosen.values.caveat, *notes] if chosen.values.caveat else notes
+    # The search may have finished, but on a mixture whose flows fall into parts that do not meet.
+    is_doubtful = search.pricer.is_multichain or found.may_be_disconnected(optimum.columns)
+    is_out_of_reach = is_doubtful and optimum.status == "optimal" and not chosen.reaches_optimum
     return Result(
         outcome="optimal" if is_optimal else "limit_reached",
         objective=objective_of(spec, chosen.values),
@@ -123,26 +118,17 @@ def _result(instance: Instance, found: Plan, chosen: ScoredPolicy) -> Result:
             iterations=search.rounds,
             dual_bound=finite(spec.objective_sign * bound),
             gap=finite(gap),
-            stopped_early=None if is_optimal else not _is_out_of_reach(instance, found, chosen),
+            stopped_early=None if is_optimal else not is_out_of_reach,
         ),
-        notes=notes if is_optimal else [_why_not_optimal(instance, found, chosen, gap), *notes],
+        notes=notes if is_optimal else [_why_not_optimal(found, chosen, gap, is_out_of_reach), *notes],
     )
 
 
-def _is_out_of_reach(instance: Instance, found: Plan, chosen: ScoredPolicy) -> bool:
-    """Whether the search finished, on a mixture whose flows may fall into parts that do not meet."""
-    can_fall_apart = instance.spec.criterion.type == "average" or any(
-        each.is_loop for each in found.optimum.columns
-    )
-    can_fall_apart |= instance.spec.criterion.type == "total" and found.search.method == "linear_program"
-    return can_fall_apart and found.optimum.status == "optimal" and not chosen.reaches_optimum
-
-
-def _why_not_optimal(instance: Instance, found: Plan, chosen: ScoredPolicy, gap: float) -> str:
+def _why_not_optimal(found: Plan, chosen: ScoredPolicy, gap: float, is_out_of_reach: bool) -> str:
     search = found.search
     if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
         cause = f"The search stopped at its limit of {search.most_rounds:,} iterations."
-    elif _is_out_of_reach(instance, found, chosen):
+    elif is_out_of_reach:
         cause = f"No stationary policy was found that reaches the dual bound, {OUT_OF_REACH}."
     else:
         cause = "The search stopped short of the tolerance, through rounding error or a failure of HiGHS."
@@ -153,13 +139,12 @@ def _why_not_optimal(instance: Instance, found: Plan, chosen: ScoredPolicy, gap:
     return f"{cause} This policy is within {gap:.3g} of the best."
 
 
-def _gains_for_ever_in_a_trap(instance: Instance, reporter: PlanProgress) -> bool:
+def _gains_for_ever_in_a_dead_end(instance: Instance, reporter: PlanProgress) -> bool:
     """Try the policy that gains most for each step while it spends nothing in the long run."""
     spec = instance.spec
     rates = [Constraint(**replace(budget, limit=0).as_fields()) for budget in spec.budgets]
     per_step = spec.model_copy(update={"criterion": Average(type="average"), "constraints": rates})
-    quiet = PlanProgress(lambda fraction, point=None: reporter.tick())
-    policy = plan_and_keep(replace(instance, spec=per_step), PlanOptions(), quiet)[0].policy
+    policy = default_plan(replace(instance, spec=per_step), reporter.tick).policy
     if policy is None:
         return False
     values = policy_values(instance, policy, reporter.tick)

@@ -43,7 +43,7 @@ class Tracer:
 
     def __init__(self, search: MixtureSearch, others: Goal, row: Floats) -> None:
         self._search, self._others, self._row = search, others, row
-        self._seeds: list[Optimum] = []
+        self._starts: list[Optimum] = []
         self.notes: list[str] = []
 
     def ends(self, tightest: float, loosest: float, own: float) -> tuple[Tangent, Tangent]:
@@ -77,7 +77,7 @@ class Tracer:
         self, left: Tangent, right: Tangent, most: int, advance: Callable[[float], None]
     ) -> tuple[list[Tangent], float]:
         """The corners from left to right, and how far the frontier may rise above their chords."""
-        size = max(self._others.scale_of(each.values) for each in self._seeds)
+        size = max(self._others.scale_of(each.values) for each in self._starts)
         negligible = self._search.tolerance * size
         points, chords = {left, right}, [(-_room(left, right), left, right)]
         while chords and -chords[0][0] > negligible:
@@ -94,7 +94,9 @@ class Tracer:
 
     def optimum_at(self, limit: float) -> tuple[Goal, Optimum]:
         goal = self._others.with_row(self._row, limit)
-        return goal, self._search.optimise(goal, [column for seed in self._seeds for column in seed.columns])
+        return goal, self._search.optimise(
+            goal, [column for start in self._starts for column in start.columns]
+        )
 
     def _has_one_sign(self) -> bool:
         signal = self._row @ self._search.pricer.signals
@@ -125,7 +127,7 @@ class Tracer:
         return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
 
     def _keep(self, optimum: Optimum) -> Optimum:
-        self._seeds.append(replace(_solved(optimum), tried=[]))
+        self._starts.append(replace(_solved(optimum), tried=[]))
         return optimum
 
 
@@ -153,11 +155,9 @@ def _room(left: Tangent, right: Tangent) -> float:
     if right.cost <= left.cost:
         return 0.0
     steeper, flatter = left.slope - _slope(left, right), _slope(left, right) - right.slope
-    return (
-        (right.cost - left.cost) * steeper * flatter / (steeper + flatter)
-        if min(steeper, flatter) > 0
-        else 0.0
-    )
+    if min(steeper, flatter) > 0:
+        return (right.cost - left.cost) * steeper * flatter / (steeper + flatter)
+    return 0.0
 
 
 def _corners(points: list[Tangent], negligible: float) -> list[Tangent]:

@@ -1,6 +1,5 @@
 """The certificate: whether exactly the returned policy keeps its budgets, and how sure that is."""
 
-from collections.abc import Collection
 from typing import Literal
 
 from cmdpkit.common.record import Omitted, Record
@@ -8,15 +7,6 @@ from cmdpkit.results.offline import VerifyRound
 
 Verdict = Literal["certified", "violated", "not_certified"]
 Basis = Literal["model", "large_sample", "finite_sample"]
-
-NO_BUDGET = "The problem has no budget to keep."
-
-
-def joint_verdict(verdicts: Collection[Verdict]) -> Verdict:
-    """The worst of the budgets' verdicts."""
-    if "violated" in verdicts:
-        return "violated"
-    return "not_certified" if "not_certified" in verdicts else "certified"
 
 
 class ConstraintReport(Record):

@@ -76,8 +76,8 @@ class Setting:
     @cached_property
     def uniform_policy(self) -> Floats:
         """(H, K) Over the actions allowed at each step. A state that has none then cannot be reached."""
-        choices = np.array([self.space.per_state(row)[self.space.pair_state] for row in 1.0 * self.allowed])
-        policy = np.where(choices > 0, self.allowed / choices.clip(min=1), self.space.uniform_policy())
+        uniform = self.space.uniform_policy()
+        policy = np.array([self.space.policy_of(1.0 * row, uniform) for row in self.allowed])
         return np.repeat(policy, self.horizon // len(policy), axis=0)
 
     def b_gaps(self, b_gap: float | None, unit: Floats, default_share: float = B_GAP_SHARE) -> Floats:

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cmdpkit.common.arrays import FLOAT_NOISE, Flags, Floats
+from cmdpkit.markov.sampling import Simulator
 from cmdpkit.online.learners import kernels
 from cmdpkit.online.learners.dual_step import implicit_multipliers
 from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting
 from cmdpkit.online.learners.margin import ValueForecast, estimate
-from cmdpkit.online.learners.simulator import Simulator
 
 # Updates follow the growth of the data, since one more episode changes the estimates less and less.
 UPDATES_PER_DOUBLING = 32
@@ -52,16 +52,18 @@ class SafeLearner:
     """(H, K) What is played: the iterate's policy, with a few random actions."""
 
     def __post_init__(self) -> None:
-        self.policy = self._blurred_policy()
+        self.policy = self._exploring_policy()
 
     def longest_run(self) -> int:
         return next_update(self.data.played) - self.data.played
 
-    def play(self, world: Simulator, chances: Floats) -> EpisodeBatch:
+    def play(self, simulator: Simulator, chances: Floats) -> EpisodeBatch:
         if self.data.played and next_update(self.data.played - 1) == self.data.played:
             self.update()
         episodes = EpisodeBatch.room_for(len(chances), self.setting)
-        kernels.simulate(world, self.iterate._replace(policy=self.policy), chances, episodes, 0, len(chances))
+        kernels.simulate(
+            simulator, self.iterate._replace(policy=self.policy), chances, episodes, 0, len(chances)
+        )
         self.observe(episodes)
         return episodes
 
@@ -71,7 +73,7 @@ class SafeLearner:
 
     def update(self) -> None:
         self._step(self.iterate, self.assess(self.iterate))
-        self.policy = self._blurred_policy()
+        self.policy = self._exploring_policy()
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:
         """The same updates on the episodes so far, with caution in place of optimism, until they settle."""
@@ -79,10 +81,8 @@ class SafeLearner:
         for updates in range(MOST_SETTLING):
             expected = self.assess(iterate, exploring=False)
             aim = self.setting.thresholds + SETTLED_SHARE * self.margins(expected)
-            if (
-                updates >= LEAST_SETTLING
-                and (expected.value[1:] >= aim - FLOAT_NOISE * iterate.unit[1:]).all()
-            ):
+            is_settled = (expected.value[1:] >= aim - FLOAT_NOISE * iterate.unit[1:]).all()
+            if is_settled and updates >= LEAST_SETTLING:
                 break
             self._step(iterate, expected)
             keep_alive()
@@ -97,9 +97,9 @@ class SafeLearner:
         span, spread = data.step_span, np.ptp(data.total_range, axis=0)
         iterate.unit[:] = np.where(spread > FLOAT_NOISE * span, spread, span) / horizon
         remaining = np.arange(horizon, 0.0, -1)[:, None]
-        # With no declared range, hope for more than was seen: of the objective, and of what falls short.
-        hopeful = ~self.setting.declared_range.any(axis=0) & np.append(True, self._room < 0)
-        cap = remaining * (greatest + hopeful * span)
+        # With no declared range, allow for more than was seen: of the objective, and of what falls short.
+        optimistic = ~self.setting.declared_range.any(axis=0) & np.append(True, self._room < 0)
+        cap = remaining * (greatest + optimistic * span)
         if exploring:
             bonus, weight, untried = self._bonus(), iterate.unit, cap
         else:
@@ -123,11 +123,11 @@ class SafeLearner:
         square = (np.log(np.log(np.maximum(2 * visits, math.e))) + log) / visits
         return self.bonus_scale * (ROOT_BONUS * np.sqrt(square) + SQUARE_BONUS * horizon * square)
 
-    def _blurred_policy(self) -> Floats:
+    def _exploring_policy(self) -> Floats:
         # A budget such as zero leaves no room for a random action.
         actions = 0 if (self._room == 0).any() else self.bonus_scale * RANDOM_ACTIONS
-        blur = min(actions / (self.setting.horizon * math.sqrt(self.data.played + 1)), 1)
-        return (1 - blur) * self.iterate.policy + blur * self.iterate.uniform
+        share = min(actions / (self.setting.horizon * math.sqrt(self.data.played + 1)), 1)
+        return (1 - share) * self.iterate.policy + share * self.iterate.uniform
 
     def _step(self, iterate: Iterate, expected: ValueForecast) -> None:
         horizon, unit, eta = self.setting.horizon, iterate.unit[1:], ETA_TIMES_TAU / self._tau

@@ -7,27 +7,34 @@ The flows are those of Hordijk and Kallenberg's LP: each pair's long-run share, 
 on the way to a closed class.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from operator import and_
 
 import numpy as np
-from scipy.sparse import block_array, csc_array, csr_array
+from scipy.sparse import block_array, csc_array
 
 from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.markov.chain import ROUNDING, Tick
 from cmdpkit.markov.elimination import TooLargeError
 from cmdpkit.markov.recurrence import (
-    PATIENT_DISCOUNT,
     TRANSIENT,
+    VANISHING_DISCOUNT,
     Recurrence,
     closed_classes,
-    policy_matrix,
+    invariant_pairs,
     reachable,
+    surely_reaching,
 )
 from cmdpkit.markov.sums import TINY
 from cmdpkit.planning.criteria.decisions import Decisions
 from cmdpkit.planning.criteria.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
-from cmdpkit.planning.criteria.pricer import TIE, Column, Offer, Pricer
+from cmdpkit.planning.criteria.pricer import TIE, Column, Pricer
+from cmdpkit.planning.criteria.zero_budgets import ZeroBudgets
+from cmdpkit.tasks.instance import Instance
 
 # Long-run means that differ by less than this share of the largest reward in use are equal.
 SAME_GAIN = 1e-11
@@ -35,45 +42,45 @@ SAME_GAIN = 1e-11
 MOST_DROPPED = 4
 # Floats will do if their bound is within this many times the precision, or this share of the mean.
 NEAR_PRECISION, NEAR_GAIN = 50, 1e-8
-# The fines on a banned signal that are tried in turn, in units of the largest reward.
-FINES = 10.0 ** np.array([1, 3, 6, 12, 24, 40])
+# The penalties on a forbidden signal that are tried in turn, in units of the largest reward.
+PENALTIES = 10.0 ** np.array([1, 3, 6, 12, 24, 40])
 
 
 class AveragePricer(Pricer):
-    def __init__(self, decisions: Decisions, tick: Tick, banned: Floats | None = None) -> None:
-        """A pair for which `banned` @ signals is above zero may be taken only on the way to a class."""
+    is_multichain = True
+
+    def __init__(self, decisions: Decisions, tick: Tick, forbidden: Floats | None = None) -> None:
+        """A pair for which `forbidden` @ signals is above zero may be taken only on the way to a class."""
         self.signals = decisions.signals
-        self._banned = np.zeros(len(self.signals)) if banned is None else banned
-        self._only_on_the_way = self._banned @ self.signals > 0
+        self._forbidden = np.zeros(len(self.signals)) if forbidden is None else forbidden
+        self._only_on_the_way = self._forbidden @ self.signals > 0
         self.usable = np.concatenate((~self._only_on_the_way, np.ones_like(self._only_on_the_way)))
         self.equations = 2 * decisions.states
         self._decisions, self._tick = decisions, tick
-        self._patient = DiscountedPricer(decisions, PATIENT_DISCOUNT, tick)
+        self._discounted = DiscountedPricer(decisions, VANISHING_DISCOUNT, tick)
         self._precise, self._is_slow = PreciseSolver(decisions, 1.0, tick), False
-        self._choice, self._recurrence = self._patient.choice, self._recurrence_of(self._patient.choice)
+        self._choice, self._recurrence = self._discounted.choice, self._recurrence_of(self._discounted.choice)
         self._tied = self.usable
         self.wants_precise_flows = False
         """Where policies that keep apart are mixed, their rarest states decide how the time is shared."""
 
-    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
-        if not self._only_on_the_way.any():
-            return self._best(weights, precision)
-        # A fine changes nothing for a policy that keeps the ban, so the bound holds under any.
-        for fine in FINES * (np.abs(weights @ self.signals).max() or 1):
-            offer = self._best(weights - fine * self._banned, precision)
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Column:
+        # A penalty changes nothing for a policy that never pays it, so the bound holds under any.
+        for penalty in PENALTIES * (np.abs(weights @ self.signals).max() or 1):
+            column = self._best(weights - penalty * self._forbidden, precision)
             if not self._only_on_the_way[self._choice[self._recurrence.recurrent]].any():
                 break
-        return offer
+        return column
 
-    def _best(self, weights: Floats, precision: float) -> Offer:
+    def _best(self, weights: Floats, precision: float) -> Column:
         usable, reward = np.logical_or(*np.split(self.usable, 2)), weights @ self.signals
         self._precise.renew_allowance()
         if self._is_slow:  # floats would only lead it astray
             with suppress(TooLargeError):
                 return self._iterate_precisely(reward, usable)
         if usable.all():
-            self._patient.best_in_floats(weights, precision / (1 - PATIENT_DISCOUNT))
-            self._take(self._patient.choice)
+            self._discounted.best_in_floats(weights, precision / (1 - VANISHING_DISCOUNT))
+            self._take(self._discounted.choice)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             bound, is_proved = self._iterate(reward, usable, precision)
             column, recurrence = self._column(), self._recurrence
@@ -81,7 +88,7 @@ class AveragePricer(Pricer):
         if not is_proved or stay > LONGEST_STAY:
             with suppress(TooLargeError):
                 return self._iterate_precisely(reward, usable)
-        return Offer(column, bound + ROUNDING * stay * abs(bound) if stay < np.inf else np.inf)
+        return replace(column, bound=bound + ROUNDING * stay * abs(bound) if stay < np.inf else np.inf)
 
     def _iterate(self, reward: Floats, usable: Flags, precision: float) -> tuple[float, bool]:
         """A bound on the best mean, and whether floats prove that the policy comes near it."""
@@ -114,46 +121,36 @@ class AveragePricer(Pricer):
 
     def _may_hide_a_gain(self, gain: Floats, keeps_gain: Flags, noise: float) -> bool:
         """Whether a pair that seems to tie can lead to another mean. However rarely, it does in the end."""
-        decisions, successors = self._decisions, self._decisions.successors
+        decisions = self._decisions
         if np.ptp(np.append(gain, 0) if decisions.can_end.any() else gain) <= noise:
             return False
         others = keeps_gain.copy()
         others[self._choice] = False
         average, links = decisions.uniform_walk(keeps_gain)
         reached = reachable(links, average @ others > 0)
-        own = gain[decisions.pair_state]
-        pair = np.repeat(np.arange(len(own)), np.diff(successors.indptr))
-        parts = decisions.can_end & (np.abs(own) > noise)
-        parts[pair[np.abs(gain[successors.indices] - own[pair]) > noise]] = True
+        parts = decisions.can_end & (np.abs(gain)[decisions.pair_state] > noise)
+        parts |= decisions.may_move(gain, lambda later, now: np.abs(later - now) > noise)
         return bool((parts & keeps_gain & reached[decisions.pair_state]).any())
 
-    def _iterate_precisely(self, reward: Floats, usable: Flags) -> Offer:
-        decisions, choice, tried = self._decisions, self._choice, set()
+    def _iterate_precisely(self, reward: Floats, usable: Flags) -> Column:
+        choice, tried = self._choice, set()
         while hash(choice.tobytes()) not in tried:
             tried.add(hash(choice.tobytes()))
-            appraisal, last = self._precise.appraise(choice, reward), choice
-            advantage = np.where(usable, appraisal.gain_advantage, -np.inf)
-            keeps_gain = advantage == 0
-            if advantage.max() <= 0 and usable[choice].all():
-                advantage = np.where(keeps_gain, appraisal.bias_advantage, -np.inf)
-            best = decisions.best_pairs(advantage)
-            choice = np.where((advantage[best] > 0) | ~usable[choice], best, choice)
+            step = self._precise.improve(choice, reward, usable)
+            last, choice = choice, step.choice
         self._take(last)
-        self._is_slow = appraisal.is_slow
-        keeps_bias = advantage >= -TIE * np.abs(reward[last]).max()
-        self._tied = np.concatenate((keeps_bias, keeps_gain)) & self.usable
+        self._is_slow = step.is_slow
+        keeps_bias = step.advantage >= -TIE * np.abs(reward[last]).max()
+        self._tied = np.concatenate((keeps_bias, step.keeps_gain)) & self.usable
         values = self.signals[:, last] @ self._precise.occupancy(last)[0]
-        column = Column(values, lambda: self._precise_flows(last), settles_in=self._settles_in())
-        return Offer(column, appraisal.gain if np.array_equal(choice, last) else np.inf)
+        bound = step.gain if np.array_equal(choice, last) else np.inf
+        return Column(values, lambda: self._precise_flows(last), bound, settles_in=self._settles_in())
 
     def tied(self) -> Flags:
         return self._tied
 
     def policy(self, flows: Floats) -> Floats:
-        decisions = self._decisions
-        long_run, on_the_way = np.split(flows, 2)
-        last_best = decisions.on_pairs(self._choice, np.ones(decisions.states))
-        return decisions.full_policy(decisions.shares(long_run, decisions.shares(on_the_way, last_best)))
+        return self._decisions.policy(flows, self._choice)
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         decisions = self._decisions
@@ -170,26 +167,29 @@ class AveragePricer(Pricer):
             return np.inf
         return np.split(self.usable, 2)[0].sum() - self._decisions.states
 
-    def explorer(self) -> Column:
+    def uniform_column(self) -> Column:
         decisions, usable = self._decisions, np.split(self.usable, 2)[0].copy()
-        usable[self._choice] |= ~np.logical_or.reduceat(usable, decisions.first[:-1])
+        usable[self._choice] |= ~decisions.has_any(usable)
         average, matrix = decisions.uniform_walk(usable)
-        flows = self._flows(Recurrence(matrix, average @ self._decisions.can_end > 0, self._tick), average)
+        recurrence = Recurrence(matrix, average @ decisions.can_end > 0, self._tick)
+        flows = np.concatenate([each @ average for each in self._visits(recurrence)])
         return Column(self.flow_signals() @ flows, lambda: flows)
 
-    def ways_to_commit(self, flows: Floats) -> list[Flags]:
+    def may_be_disconnected(self, columns: Sequence[Column], *, from_whole_lp: bool) -> bool:
+        if len(columns) == 1 and columns[0].settles_in is not None:
+            return False
+        return not reduce(and_, (column.settles_in or 0 for column in columns))
+
+    def branches(self, flows: Floats) -> list[Flags]:
         """Sets of variables, one of which a stationary policy must give up. Empty if it can have these flows.
 
         Where flow both stays in a class and leaves it, either nothing leaves or one of its pairs is dropped.
         """
         decisions, (long_run, on_the_way) = self._decisions, np.split(flows, 2)
         _, links = decisions.uniform_walk(long_run > 0)
-        stays = np.bincount(decisions.pair_state, long_run, decisions.states) > 0
-        label = closed_classes(links, ~stays)
-        own, successors = label[decisions.pair_state], decisions.successors
-        crosses = label[successors.indices] != np.repeat(own, np.diff(successors.indptr))
-        crossing = csr_array((crosses, successors.indices, successors.indptr), successors.shape)
-        leaves = (own != TRANSIENT) & (decisions.can_end | (crossing.sum(axis=1) > 0))
+        label = closed_classes(links, ~decisions.has_any(long_run > 0))
+        own = label[decisions.pair_state]
+        leaves = (own != TRANSIENT) & (decisions.can_end | decisions.may_move(label, np.not_equal))
         if not on_the_way[leaves].any():
             return []
         inside, nothing = own == own[(on_the_way * leaves).argmax()], np.zeros_like(leaves)
@@ -199,8 +199,7 @@ class AveragePricer(Pricer):
 
     def _precise_flows(self, choice: Codes) -> Floats:
         decisions, (long_run, visits) = self._decisions, self._precise.occupancy(choice)
-        reached = reachable(decisions.successors[choice], decisions.initial > 0)
-        recurrent = self._recurrence_of(choice).recurrent
+        reached, recurrent = decisions.reached_by(choice), self._recurrence_of(choice).recurrent
         halves = (long_run, reached & recurrent), (visits, reached & ~recurrent)
         return np.concatenate(
             [decisions.on_pairs(choice, each.clip(TINY, 1 / TINY) * where) for each, where in halves]
@@ -224,13 +223,35 @@ class AveragePricer(Pricer):
             if self.wants_precise_flows:
                 with suppress(TooLargeError):
                     return self._precise_flows(choice)
-            chances = decisions.on_pairs(choice, np.ones(decisions.states))
-            average = policy_matrix(decisions.pair_state, chances, decisions.states)
-            return self._flows(self._recurrence_of(choice), average)
+            visits = self._visits(self._recurrence_of(choice))
+            return np.concatenate([decisions.on_pairs(choice, each) for each in visits])
 
         values = decisions.signals[:, choice] @ self._recurrence.long_run(decisions.initial)
         return Column(values, flows, settles_in=self._settles_in())
 
-    def _flows(self, recurrence: Recurrence, average: csr_array) -> Floats:
-        initial = self._decisions.initial
-        return np.concatenate((recurrence.long_run(initial) @ average, recurrence.passage(initial) @ average))
+    def _visits(self, recurrence: Recurrence) -> tuple[Floats, Floats]:
+        return recurrence.long_run(self._decisions.initial), recurrence.passage(self._decisions.initial)
+
+
+def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:
+    """Under a long-run mean, a costly pair is free if it is taken only on the way.
+
+    The pairs that are kept leave a policy sure to end, or to settle where it needs no costly one. Each that
+    may lead to a costly one is charged a whole step, to be seen.
+    """
+    model = Decisions.of(instance)
+    if not zeros:
+        return AveragePricer(model, tick)
+    safe = invariant_pairs(model.pair_state, model.successors, ~zeros.costly)
+    kept = surely_reaching(model.pair_state, model.successors, model.kept, safe | model.can_end, tick)
+    if model.initial[~model.has_any(kept)].any():
+        return None
+    if not kept.any():  # every episode is over before it starts
+        return AveragePricer(model, tick)
+    model = Decisions.of(instance, kept, model.first[:-1].astype(np.int32))
+    forbidden = np.zeros(len(model.signals))
+    for budget in zeros.budgets:
+        at = instance.spec.signals.index(budget.signal)
+        if size := np.abs(model.signals[at]).max():
+            model.signals[at, ~safe[kept]], forbidden[at] = budget.sign * size, budget.sign / size
+    return AveragePricer(model, tick, forbidden)

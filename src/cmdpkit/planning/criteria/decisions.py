@@ -1,5 +1,6 @@
 """A model that does not change with time, cut down to the states in which there is something to decide."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -7,10 +8,11 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets, shares_of
+from cmdpkit.data.space import best_in_groups
 from cmdpkit.markov.chain import compact
-from cmdpkit.markov.recurrence import policy_matrix
-from cmdpkit.markov.usage import model_of
+from cmdpkit.markov.recurrence import policy_matrix, reachable
+from cmdpkit.markov.valuation import model_of
 from cmdpkit.tasks.instance import Instance
 
 
@@ -71,26 +73,36 @@ class Decisions:
         """(K,) to (S,): the first pair of each state with the greatest worth."""
         return best_in_groups(worth, self.first[:-1], self.pair_state)
 
-    def on_pairs(self, choice: Codes, by_state: Floats) -> Floats:
+    def on_pairs(self, choice: Codes, by_state: Floats | float) -> Floats:
         """(S,) to (K,): each state's number, on the pair that it chose."""
         by_pair = np.zeros(len(self.pair_state))
         by_pair[choice] = by_state
         return by_pair
 
-    def shares(self, flows: Floats, otherwise: Floats) -> Floats:
-        """(K,) Each pair's share of its state's flow, or `otherwise` in a state that has none."""
-        total = np.add.reduceat(flows, self.first[:-1])[self.pair_state]
-        return np.divide(flows, total, out=otherwise.copy(), where=total > 0)
+    def reached_by(self, choice: Codes) -> Flags:
+        """(S,)"""
+        return reachable(self.successors[choice], self.initial > 0)
+
+    def has_any(self, pairs: Flags) -> Flags:
+        """(K,) to (S,): the states that have one of these pairs."""
+        return np.logical_or.reduceat(pairs, self.first[:-1])
+
+    def may_move(self, by_state: Floats | Codes, test: Callable[..., Flags]) -> Flags:
+        """(K,) The pairs with an outcome for which `test` holds of the next state's number and their own."""
+        pair = np.repeat(np.arange(len(self.pair_state)), np.diff(self.successors.indptr))
+        passed = test(by_state[self.successors.indices], by_state[self.pair_state][pair])
+        return np.bincount(pair[passed], minlength=len(self.pair_state)) > 0
 
     def uniform_walk(self, usable: Flags) -> tuple[csr_array, csr_array]:
         """The (S, K) matrix of the policy that takes all usable pairs alike, and its (S, S) chain."""
-        chances = self.shares(usable.astype(np.float64), np.zeros(len(usable)))
-        average = policy_matrix(self.pair_state, chances, self.states)
+        average = policy_matrix(self.pair_state, self._shares(usable.astype(np.float64), 0.0), self.states)
         return average, average @ self.successors
 
-    def full_policy(self, chances: Floats) -> Floats:
-        """(K,) to a policy over the problem's pairs."""
-        policy = self.elsewhere.copy()
+    def policy(self, flows: Floats, choice: Codes) -> Floats:
+        """Over the problem's pairs. A state follows the first block of K flows that it is in, or `choice`."""
+        policy, chances = self.elsewhere.copy(), self.on_pairs(choice, 1.0)
+        for part in flows.reshape(-1, len(chances))[::-1]:
+            chances = self._shares(part, chances)
         policy[self.kept] = chances
         return policy
 
@@ -99,9 +111,5 @@ class Decisions:
         leaving = policy_matrix(self.pair_state, np.ones(len(self.pair_state)), self.states)
         return (leaving - discount * self.successors.T).tocsc()
 
-
-def best_in_groups(worth: Floats, starts: Offsets, group: Codes) -> Codes:
-    """The position of the first greatest entry in each group of neighbours, along the last axis."""
-    most = np.maximum.reduceat(worth, starts, axis=-1)[..., group]
-    positions = np.where(worth == most, np.arange(len(group), dtype=np.int32), len(group) - 1)
-    return np.minimum.reduceat(positions, starts, axis=-1)
+    def _shares(self, flows: Floats, otherwise: Floats | float) -> Floats:
+        return shares_of(flows, np.add.reduceat(flows, self.first[:-1])[self.pair_state], otherwise)

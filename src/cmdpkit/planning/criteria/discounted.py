@@ -1,19 +1,23 @@
 """The best policy for a discounted sum, by policy iteration from the last answer."""
 
 from contextlib import suppress
+from dataclasses import replace
 from math import isqrt
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, eye_array
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
-from cmdpkit.markov.chain import REFINEMENT, SMALL, Chain, Tick
+from cmdpkit.markov.chain import REFINEMENT, SMALL, Chain, Tick, no_tick
 from cmdpkit.markov.elimination import TooLargeError
-from cmdpkit.markov.recurrence import reachable
+from cmdpkit.markov.recurrence import invariant_pairs
 from cmdpkit.markov.sums import TINY
+from cmdpkit.markov.valuation import model_of
 from cmdpkit.planning.criteria.decisions import Decisions
 from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
-from cmdpkit.planning.criteria.pricer import TIE, Column, Offer, Pricer
+from cmdpkit.planning.criteria.pricer import TIE, Column, Pricer
+from cmdpkit.planning.criteria.zero_budgets import ZeroBudgets
+from cmdpkit.tasks.instance import Instance
 
 # While the policy still changes, each evaluation need only cut its residual by this much.
 ROUGH, ROUGH_TURNS = 3e-2, 20
@@ -48,7 +52,7 @@ class DiscountedPricer(Pricer):
         """Set if the last answer was beyond floats."""
         self._is_slow = False
 
-    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Column:
         if (1 - self._discount) * LONGEST_STAY >= 1:
             return self.best_in_floats(weights, precision, to_beat)
         self._precise_ties = None
@@ -57,31 +61,31 @@ class DiscountedPricer(Pricer):
             with suppress(TooLargeError):
                 return self._iterate_precisely(weights)
         with np.errstate(over="ignore", invalid="ignore"):  # a chain may be singular to rounding
-            offer = self.best_in_floats(weights, precision, to_beat)
-            leads = weights @ offer.column.values - to_beat > CLEAR_LEAD * precision
-        if offer.column.is_loop or (leads and self._seems_quick()):  # a later round must prove the optimum
-            return offer
+            column = self.best_in_floats(weights, precision, to_beat)
+            leads = weights @ column.values - to_beat > CLEAR_LEAD * precision
+        if column.is_loop or (leads and self._seems_quick()):  # a later round must prove the optimum
+            return column
         if (stay := self._longest_stay()) <= LONGEST_STAY:
-            return offer
+            return column
         # Each step of a stay can hide an improvement as large as the margin.
         hidden = stay * rounding_margin(self._values).max()
         try:
             return self._iterate_precisely(weights)
         except TooLargeError:
-            return Offer(offer.column, offer.bound + hidden if hidden < np.inf else np.inf)
+            return replace(column, bound=column.bound + hidden if hidden < np.inf else np.inf)
 
-    def best_in_floats(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+    def best_in_floats(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Column:
         """As `best`, but only to be trusted if no stay is too long."""
-        offer = self._iterate(weights, precision, to_beat)
-        if np.isfinite(offer.bound):
+        column = self._iterate(weights, precision, to_beat)
+        if np.isfinite(column.bound):
             # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
             turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals.take(self.choice, axis=1)))
             hidden = noise_in(self._values) * self._occupancy.sum()
             was_refined, self._refines = self._refines, hidden > max(HIDDEN * turnover, precision)
             self._chain.refines = self._refines
             if self._refines and not was_refined:
-                offer = self._iterate(weights, precision, to_beat)
-        return offer
+                column = self._iterate(weights, precision, to_beat)
+        return column
 
     def tied(self) -> Flags:
         if self._precise_ties is not None:
@@ -94,9 +98,7 @@ class DiscountedPricer(Pricer):
         return worth >= least[decisions.pair_state]
 
     def policy(self, flows: Floats) -> Floats:
-        decisions = self._decisions
-        last_best = decisions.on_pairs(self.choice, np.ones(decisions.states))
-        return decisions.full_policy(decisions.shares(flows, last_best))
+        return self._decisions.policy(flows, self.choice)
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         return self._decisions.balance(self._discount), self._decisions.initial
@@ -104,7 +106,7 @@ class DiscountedPricer(Pricer):
     def basis(self) -> Offsets:
         return self.choice.astype(np.int64)
 
-    def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Offer:
+    def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Column:
         initial = self._decisions.initial
         self._reward = weights @ self.signals
         if not self.usable.all():
@@ -117,11 +119,11 @@ class DiscountedPricer(Pricer):
             self._tick()
             values = self._chain.values(self._reward[self.choice], self._values, reduction)
             if not np.isfinite(values).all():
-                return Offer(self._column(), np.inf)
+                return self._column(np.inf)
             margin = rounding_margin(values, refined=self._refines)
             self._values, choice = self._improve(values, margin)
             if loop := self._endless_loop(choice, weights):
-                return Offer(loop, np.inf)
+                return loop
             changed = not np.array_equal(choice, self.choice)
             if changed:
                 self.choice, self._chain = choice, self._chain_of(choice)
@@ -134,36 +136,34 @@ class DiscountedPricer(Pricer):
             stalled = level_before is not None and self._level(values) <= level_before
             settled = reduction == 0 and (not changed or stalled)
             if settled or (self._stops_early and (leads or above + below <= precision)):
-                return Offer(self._column(), worth + above)
+                return self._column(worth + above)
             if leads:
-                return Offer(self._column(), np.inf)
+                return self._column(np.inf)
             if reduction == 0:
                 level_before = self._level(values)
             elif not changed or not (rough_turns := rough_turns - 1):
                 reduction = 0.0
 
-    def _iterate_precisely(self, weights: Floats) -> Offer:
+    def _iterate_precisely(self, weights: Floats) -> Column:
         decisions, reward = self._decisions, weights @ self.signals
         while True:
-            appraisal = self._precise.appraise(self.choice, reward)
-            advantage = np.where(self.usable, appraisal.bias_advantage, -np.inf)
-            best = decisions.best_pairs(advantage)
-            choice = np.where((advantage[best] > 0) | ~self.usable[self.choice], best, self.choice)
+            step = self._precise.improve(self.choice, reward, self.usable)
+            choice = step.choice
             if loop := self._endless_loop(choice, weights):
-                return Offer(loop, np.inf)
+                return loop
             if np.array_equal(choice, self.choice):
                 break
             self.choice, self._chain = choice, self._chain_of(choice)
-        self._is_slow, self._precise_ties = appraisal.is_slow, advantage >= 0
+        self._is_slow, self._precise_ties = step.is_slow, step.advantage >= 0
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
 
         def flows() -> Floats:
-            reached = reachable(decisions.successors[choice], decisions.initial > 0)
-            return decisions.on_pairs(choice, np.maximum(self._precise.occupancy(choice)[1], TINY * reached))
+            visits = self._precise.occupancy(choice)[1]
+            return decisions.on_pairs(choice, np.maximum(visits, TINY * decisions.reached_by(choice)))
 
         with np.errstate(invalid="ignore", over="ignore"):  # the visits may be past the range of a float
             values = self.signals @ flows()
-        return Offer(Column(values, flows), appraisal.bias if np.isfinite(values).all() else np.inf)
+        return Column(values, flows, step.bias if np.isfinite(values).all() else np.inf)
 
     def _seems_quick(self) -> bool:
         """Whether what was solved shows no sign of a long stay: few visits, all ending, and modest values."""
@@ -195,18 +195,19 @@ class DiscountedPricer(Pricer):
             best = decisions.best_pairs(worth)
             choice = np.where(worth[best] > worth[self.choice] + margin, best, self.choice)
             return worth[choice], choice
+        from cmdpkit.markov.krylov import for_kernels
         from cmdpkit.planning.criteria.sweep import sweep
 
         values, choice, self._backward = values.copy(), self.choice.copy(), not self._backward
-        model = decisions.first, decisions.successors, self._discount, self._reward
-        sweep(*model, margin, values, choice, backward=self._backward)
+        model = decisions.first.view(np.uint64), for_kernels(decisions.successors), self._discount
+        sweep(*model, self._reward, margin, values, choice.view(np.uint32), self._backward)
         return values, choice
 
     def _chain_of(self, choice: Codes) -> Chain:
         successors = self._decisions.successors
         return Chain(successors, self._discount, rows=choice, refines=self._refines, tick=self._tick)
 
-    def _column(self) -> Column:
+    def _column(self, bound: float) -> Column:
         decisions, choice, refines = self._decisions, self.choice, self._refines
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
 
@@ -215,11 +216,30 @@ class DiscountedPricer(Pricer):
             chain = self._chain_of(choice)
             chain.refines = refines
             occupancy = chain.occupancy(decisions.initial)
-            reached = reachable(decisions.successors[choice], decisions.initial > 0)
-            least = noise_in(occupancy, refined=refines)
-            return decisions.on_pairs(choice, np.where(reached, np.maximum(occupancy, least), 0))
+            occupancy = np.maximum(occupancy, noise_in(occupancy, refined=refines))
+            return decisions.on_pairs(choice, np.where(decisions.reached_by(choice), occupancy, 0))
 
-        return Column(self.signals.take(choice, axis=1) @ self._occupancy, flows)
+        return Column(self.signals.take(choice, axis=1) @ self._occupancy, flows, bound)
+
+
+def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:
+    space, kept = instance.space, None
+    if zeros:
+        safe = ~zeros.costly
+        if instance.spec.discount > 0:
+            safe = invariant_pairs(space.pair_state, model_of(instance).at(0).successors, safe)
+        unsafe = space.has_actions & (space.per_state(safe) == 0)
+        if instance.initial[unsafe].any():
+            return None
+        kept = safe | unsafe[space.pair_state]  # such a state is never entered, but a policy acts everywhere
+    return DiscountedPricer(Decisions.of(instance, kept), instance.spec.discount, tick)
+
+
+def warm_up() -> None:
+    """Compile the kernels of the sweep and of the iterative solver, which no small problem reaches."""
+    states, ones = np.arange(SMALL + 1, dtype=np.int32), np.ones(SMALL + 1)
+    model = Decisions(states, eye_array(len(ones), format="csr"), 0 * ones, ones[None], ones, ones > 0, ones)
+    DiscountedPricer(model, 0.5, no_tick).best(ones[:1], 0.0)
 
 
 def noise_in(solution: Floats, *, refined: bool = False) -> float:

@@ -5,12 +5,13 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import block_diag, csc_array, eye_array, kron, vstack
 
-from cmdpkit.common.arrays import Flags, Floats, Offsets
+from cmdpkit.common.arrays import Flags, Floats, Offsets, shares_of
 from cmdpkit.markov.chain import Tick, compact
 from cmdpkit.markov.krylov import Indices, Matrix, for_kernels
 from cmdpkit.markov.recurrence import policy_matrix
-from cmdpkit.markov.usage import model_of
-from cmdpkit.planning.criteria.pricer import TIE, Column, Offer, Pricer
+from cmdpkit.markov.valuation import layered_mean, model_of
+from cmdpkit.planning.criteria.pricer import TIE, Column, Pricer
+from cmdpkit.planning.criteria.zero_budgets import ZeroBudgets
 from cmdpkit.tasks.instance import Instance
 
 # How many outcomes a kernel visits between ticks.
@@ -18,30 +19,27 @@ OUTCOMES_PER_CALL = 50_000_000
 
 
 class HorizonPricer(Pricer):
-    def __init__(self, instance: Instance, horizon: int, tick: Tick, usable: Flags | None = None) -> None:
-        model, space = model_of(instance), instance.space
+    def __init__(self, instance: Instance, usable: Flags, tick: Tick) -> None:
+        model, space, horizon = model_of(instance), instance.space, len(usable) // instance.space.pairs
         self._model, self._space, self._initial, self._tick = model, space, instance.initial, tick
         self._horizon, self.equations = horizon, horizon * int(space.has_actions.sum())
         # The model's layers, one above the other: a single layer, or one for each step.
         successors = compact(vstack([dynamics.successors for dynamics in model.steps], format="csr"))
         self._matrix = for_kernels(successors)
-        self.signals = np.array(
-            [np.concatenate([each.mean(signal) for each in model.steps]) for signal in instance.spec.signals]
-        )
-        if usable is None:
-            usable = np.concatenate([model.at(step).available for step in range(horizon)])
+        self.signals = np.array([layered_mean(model, signal) for signal in instance.spec.signals])
         self.usable = usable
         self._weights = np.zeros(len(self.signals))
         stride = max(1, OUTCOMES_PER_CALL * len(model.steps) // (successors.nnz + successors.shape[0]))
         self._stages = [(start, min(start + stride, horizon)) for start in range(0, horizon, stride)]
 
-    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Column:
         self._weights, usable = weights, self.usable
         choice = self._induct(weights, usable)
         values = self.signals @ self._visit(choice, self.signals.shape[1])
         # A policy has an entry for each step, so it is found again when needed and not kept.
-        column = Column(values, lambda: self._visit(self._induct(weights, usable), len(usable)))
-        return Offer(column, float(weights @ values))
+        return Column(
+            values, lambda: self._visit(self._induct(weights, usable), len(usable)), float(weights @ values)
+        )
 
     def tied(self) -> Flags:
         tied = np.zeros_like(self.usable)
@@ -55,8 +53,7 @@ class HorizonPricer(Pricer):
         np.put_along_axis(policy, self._induct(self._weights, self.usable)[:, acting], 1.0, axis=1)
         flows = flows.reshape(policy.shape)
         total = np.add.reduceat(flows, space.state_first[acting], axis=1)
-        total = np.repeat(total, np.diff(space.state_first)[acting], axis=1)
-        return np.divide(flows, total, out=policy, where=total > 0)
+        return shares_of(flows, np.repeat(total, np.diff(space.state_first)[acting], axis=1), policy)
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         space, horizon, states = self._space, self._horizon, len(self._initial)
@@ -91,6 +88,20 @@ class HorizonPricer(Pricer):
             self._tick()
             _forward(self._matrix, self._space.pairs, choice, start, stop, present, flows)
         return flows
+
+
+def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:
+    model, space, horizon = model_of(instance), instance.space, instance.spec.horizon or 0
+    usable = np.array([model.at(step).available for step in range(horizon)])
+    if zeros:
+        costly, unsafe = zeros.costly.reshape(-1, space.pairs), np.zeros(len(space.states), np.bool_)
+        for step in reversed(range(horizon)):
+            safe = usable[step] & ~costly[step % len(costly)] & ~(model.at(step).successors @ unsafe > 0)
+            unsafe = space.has_actions & (space.per_state(safe) == 0)
+            usable[step] &= safe | unsafe[space.pair_state]  # never entered, but a policy acts everywhere
+        if instance.initial[unsafe].any():
+            return None
+    return HorizonPricer(instance, usable.ravel(), tick)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.markov.chain import Tick
 from cmdpkit.markov.elimination import (
     DIGITS,
@@ -23,7 +23,7 @@ from cmdpkit.markov.elimination import (
     pair_rows,
     precision,
 )
-from cmdpkit.markov.recurrence import closed_classes
+from cmdpkit.markov.recurrence import closed_classes, most_visited
 from cmdpkit.planning.criteria.decisions import Decisions
 
 # Floats lose as many digits as a chain's longest stay has, and past this too few are left.
@@ -33,13 +33,15 @@ NOISE, SPARE_DIGITS = Decimal("1e-50"), 19
 
 
 @dataclass(frozen=True, eq=False)
-class Appraisal:
+class Improvement:
+    choice: Codes
+    """The next policy. The rest is of the one that was evaluated."""
     gain: float
     bias: float
     """From the start. Where every episode ends, the gain is zero and the bias is the expected sum."""
-    gain_advantage: Floats
-    bias_advantage: Floats
-    """(K,) How much each pair improves on the one that its state chose."""
+    keeps_gain: Flags
+    advantage: Floats
+    """(K,) How much each pair improves on the one that its state chose: in gain if any does, else in bias."""
     is_slow: bool
     """Whether its stays are too long for floats."""
 
@@ -50,18 +52,18 @@ class PreciseSolver:
     def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
         self._decisions, self._discount, self._tick = decisions, discount, tick
         self._allowance: float = MOST_WORK
-        self._homes: set[int] = set()
+        self._references: set[int] = set()
         self._last: tuple[bytes, Elimination] | None = None
 
     def renew_allowance(self) -> None:
         if self._allowance:
             self._allowance = MOST_WORK
 
-    def appraise(self, choice: Codes, reward: Floats) -> Appraisal:
+    def improve(self, choice: Codes, reward: Floats, usable: Flags) -> Improvement:
         with precision():
             solved = self._eliminate(choice)
             stay = solved.longest_stay()
-            if solved.homes and stay > LONGEST_STAY and self._move_homes(choice, solved):
+            if solved.references and stay > LONGEST_STAY and self._move_references(choice, solved):
                 solved = self._eliminate(choice)
                 stay = solved.longest_stay()
         digits = DIGITS if stay.adjusted() < SPARE_DIGITS else DIGITS + stay.adjusted()
@@ -71,25 +73,27 @@ class PreciseSolver:
             rewards = decimals(reward)
             gain, bias = solved.gain_and_bias([rewards[pair] for pair in choice.tolist()])
             noise, initial = NOISE * max(map(abs, rewards)), decimals(self._decisions.initial)
-            gain_advantage = np.zeros(len(reward))
+            advantage = np.where(usable, 0.0, -np.inf)
             if any(gain):
-                gain_advantage = self._advantage([ZERO] * len(reward), gain, choice, noise)
-            return Appraisal(
-                gain=float(sum(map(Decimal.__mul__, initial, gain))),
-                bias=float(sum(map(Decimal.__mul__, initial, bias))),
-                gain_advantage=gain_advantage,
-                bias_advantage=self._advantage(rewards, bias, choice, noise),
-                is_slow=stay > LONGEST_STAY,
-            )
+                advantage += self._advantage([ZERO] * len(reward), gain, choice, noise)
+            keeps_gain = advantage == 0
+            if advantage.max() <= 0 and usable[choice].all():
+                advantage = np.where(keeps_gain, self._advantage(rewards, bias, choice, noise), -np.inf)
+            mean, total = (float(sum(map(Decimal.__mul__, initial, each))) for each in (gain, bias))
+        best = self._decisions.best_pairs(advantage)
+        choice = np.where((advantage[best] > 0) | ~usable[choice], best, choice)
+        return Improvement(choice, mean, total, keeps_gain, advantage, is_slow=stay > LONGEST_STAY)
 
     def occupancy(self, choice: Codes) -> tuple[Floats, Floats]:
-        """(S,) each: the long-run shares, and the visits until the chain ends or comes to a home."""
+        """(S,) each: the long-run shares, and the visits until the chain ends or comes to a reference."""
         initial = self._decisions.initial
         with precision():
             if self._last and self._last[0] == choice.tobytes():
                 solved = self._last[1]
             else:
-                solved = Elimination([self._rows[pair] for pair in choice.tolist()], self._tick, self._homes)
+                solved = Elimination(
+                    [self._rows[pair] for pair in choice.tolist()], self._tick, self._references
+                )
             return solved.long_run(initial), solved.visits(initial)
 
     def stationary(self, choice: Codes) -> Floats:
@@ -106,18 +110,17 @@ class PreciseSolver:
         if not allowance:
             raise TooLargeError
         rows, self._last = [self._rows[pair] for pair in choice.tolist()], None
-        solved = Elimination(rows, self._tick, self._homes, allowance)
+        solved = Elimination(rows, self._tick, self._references, allowance)
         self._allowance = max(allowance - solved.work - self._decisions.successors.nnz, 0)
         self._last = choice.tobytes(), solved
         return solved
 
-    def _move_homes(self, choice: Codes, solved: Elimination) -> bool:
+    def _move_references(self, choice: Codes, solved: Elimination) -> bool:
         """To the most visited state of each class, for short stays. False if that gains little."""
         label = closed_classes(self._decisions.successors[choice], self._decisions.can_end[choice])
         shares = solved.stationary()
-        order = np.lexsort((-shares, label))
-        self._homes = set(order[np.searchsorted(label[order], np.arange(label.max() + 1))].tolist())
-        return bool(shares[solved.homes].min() * LONGEST_STAY < 1)
+        self._references = set(most_visited(label, shares).tolist())
+        return bool(shares[solved.references].min() * LONGEST_STAY < 1)
 
     def _advantage(self, now: list[Decimal], later: list[Decimal], choice: Codes, noise: Decimal) -> Floats:
         """Differences are summed, so that it does not matter if a row's chances miss 1 by rounding."""

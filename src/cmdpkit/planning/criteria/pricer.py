@@ -1,7 +1,7 @@
 """What planning asks of a criterion: the best policy for a weighted sum of the signals, with no budgets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,17 +21,12 @@ class Column:
     """(signals,) In the user's units."""
     flows: Callable[[], Floats]
     """(V,) Its variables in the occupancy LP. Made on demand, since few columns are used in the end."""
+    bound: float = np.inf
+    """At the weights for which it was found, no policy's weighted sum is greater."""
     is_loop: bool = False
     """Under `total`, one step of a loop that never ends the episode. Any multiple of it may be added."""
     settles_in: int | None = None
     """Under `average`, a bit for each state of the one class that every start leads to, or else 0."""
-
-
-@dataclass(frozen=True, eq=False)
-class Offer:
-    column: Column
-    bound: float
-    """No policy's weighted sum is greater."""
 
 
 class Pricer(ABC):
@@ -43,9 +38,11 @@ class Pricer(ABC):
     """How many flow equations there are."""
     usable: Flags
     """(V,) The variables that a policy may use."""
+    is_multichain = False
+    """Whether any mixture may fail to be the flows of a stationary policy."""
 
     @abstractmethod
-    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Offer:
+    def best(self, weights: Floats, precision: float, to_beat: float = np.inf) -> Column:
         """A policy within `precision` of the best, or else one that is nearly best and beats `to_beat`."""
 
     @abstractmethod
@@ -72,6 +69,10 @@ class Pricer(ABC):
         """One variable for each flow equation, those of the last best policy, if that makes a basis."""
         return None
 
-    def explorer(self) -> Column | None:
-        """A policy that goes everywhere, for the criteria under which flows can fall into separate parts."""
+    def uniform_column(self) -> Column | None:
+        """A policy that goes everywhere, for the criteria under which flows can be disconnected."""
         return None
+
+    def may_be_disconnected(self, columns: Sequence[Column], *, from_whole_lp: bool) -> bool:
+        """Whether a mixture of these may have flows in parts that do not meet, which no one policy has."""
+        return False

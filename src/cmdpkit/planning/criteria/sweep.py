@@ -3,36 +3,13 @@
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from cmdpkit.common.arrays import Codes, Floats, Offsets
-from cmdpkit.markov.krylov import Indices, Matrix, for_kernels
-
-
-def sweep(
-    first: Offsets,
-    successors: csr_array,
-    discount: float,
-    reward: Floats,
-    margin: Floats,
-    values: Floats,
-    choice: Codes,
-    *,
-    backward: bool,
-) -> None:
-    """Update `values` and `choice` in place, a state at a time, so that an improvement travels far."""
-    matrix = for_kernels(successors)
-    _sweep(first.view(np.uint64), matrix, discount, reward, margin, values, choice.view(np.uint32), backward)
-
-
-def warm_up() -> None:
-    """Compile the kernel, which no small problem reaches."""
-    one = np.ones(1)
-    sweep(np.arange(2), csr_array([one]), 0.5, one, one, one, np.zeros(1, np.int32), backward=False)
+from cmdpkit.common.arrays import Floats
+from cmdpkit.markov.krylov import Indices, Matrix
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _sweep(
+def sweep(
     first: NDArray[np.uint64],
     matrix: Matrix,
     discount: float,
@@ -42,6 +19,7 @@ def _sweep(
     choice: Indices,
     backward: bool,
 ) -> None:
+    """Update `values` and `choice` in place, a state at a time, so that an improvement travels far."""
     entries, column, probability = matrix
     for count in range(len(values)):
         state = len(values) - 1 - count if backward else count

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.common.arrays import Floats
 from cmdpkit.data.spec import Spec
 from cmdpkit.markov.sums import BUDGET_TOLERANCE
 from cmdpkit.planning.criteria.pricer import Column, Pricer
@@ -86,9 +86,6 @@ class Goal:
 
     def with_row(self, row: Floats, limit: float) -> Self:
         return replace(self, rows=np.vstack((self.rows, row)), limits=np.append(self.limits, limit))
-
-    def with_only(self, budgets: Flags) -> Self:
-        return replace(self, rows=self.rows[budgets], limits=self.limits[budgets])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmdpkit.common.arrays import Floats, Offsets
 from cmdpkit.markov.chain import Tick
-from cmdpkit.planning.criteria.pricer import Column, Offer, Pricer
+from cmdpkit.planning.criteria.pricer import Column, Pricer
 from cmdpkit.planning.mixture.goal import NEGLIGIBLE_EXCESS, Goal, Optimum
 from cmdpkit.planning.mixture.interior import guess_solution
 from cmdpkit.planning.mixture.program import Program, Vertex
@@ -20,7 +20,7 @@ class OccupancyLP:
         equations, self._supply = pricer.flow_equations()
         self._signals, self._equations = pricer.flow_signals()[:, usable], equations[:, usable]
 
-    def solve(self, price: Callable[[Floats], Offer]) -> Optimum | None:
+    def solve(self, price: Callable[[Floats], Column]) -> Optimum | None:
         """None if HiGHS fails. The bound does not rest on HiGHS, but on the best policy at its prices."""
         goal, program = self._goal, self._program()
         program.seek_objective(np.zeros(len(goal.limits)))
@@ -41,7 +41,7 @@ class OccupancyLP:
         bound = price(goal.objective - vertex.prices @ goal.rows).bound + vertex.prices @ goal.limits
         return Optimum("optimal", self._mixture(vertex), vertex.prices, float(bound))
 
-    def _first_basis(self, price: Callable[[Floats], Offer]) -> Offsets | None:
+    def _first_basis(self, price: Callable[[Floats], Column]) -> Offsets | None:
         """The best policy at a guess of the prices, and one more variable for each budget."""
         goal, usable = self._goal, self._usable
         budgets, rows = len(goal.limits), goal.rows / goal.scales[:, None]
@@ -62,8 +62,7 @@ class OccupancyLP:
 
     def _program(self) -> Program:
         program = Program(self._goal, self._scale, self._supply)
-        program.add_flows(self._signals, self._equations)
-        program.call_while_solving(self._tick)
+        program.add_flows(self._signals, self._equations, self._tick)
         return program
 
     def _mixture(self, vertex: Vertex) -> list[tuple[float, Column]]:

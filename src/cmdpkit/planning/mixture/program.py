@@ -80,10 +80,20 @@ class Program:
         highs.addRows(len(lower), lower, upper, 0, [], [], [])
         self._add(np.ones(budgets), np.arange(budgets), np.arange(budgets), -np.ones(budgets))
 
-    def add_flows(self, values: Floats, equations: csc_array) -> None:
-        """`values` is (signals, V), and `equations` has V columns."""
+    def add_flows(self, values: Floats, equations: csc_array, tick: Tick) -> None:
+        """`values` is (signals, V), and `equations` has V columns. So large an LP ticks as it solves."""
         matrix = vstack((csc_array(csc_array(self._rows) @ values), equations), format="csc")
         self._add(self._cost_of(values), matrix.indptr[:-1], matrix.indices, matrix.data)
+        raised = self._raised
+
+        def on_iteration(event: HighsCallbackEvent) -> None:
+            try:
+                tick()
+            except BaseException as error:  # it would crash HiGHS, so it waits until HiGHS has stopped
+                raised.append(error)
+            event.interrupt(bool(raised))
+
+        self._highs.cbSimplexInterrupt.subscribe(on_iteration)
 
     def add_policy(self, values: Floats, share: float) -> None:
         """Measured from the limits, policies that all come near them are still told apart."""
@@ -105,18 +115,6 @@ class Program:
         self._highs.changeColsBounds(
             len(usable), variables, np.zeros(len(usable)), np.where(usable, np.inf, 0)
         )
-
-    def call_while_solving(self, tick: Tick) -> None:
-        raised = self._raised
-
-        def on_iteration(event: HighsCallbackEvent) -> None:
-            try:
-                tick()
-            except BaseException as error:  # it would crash HiGHS, so it waits until HiGHS has stopped
-                raised.append(error)
-            event.interrupt(bool(raised))
-
-        self._highs.cbSimplexInterrupt.subscribe(on_iteration)
 
     def start_from(self, basic: Offsets) -> None:
         """Start the simplex method with these variables. The budgets' slacks are numbered last."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.markov.chain import Tick
-from cmdpkit.planning.criteria.pricer import Column, Offer, Pricer
+from cmdpkit.planning.criteria.pricer import Column, Pricer
 from cmdpkit.planning.mixture.goal import NEGLIGIBLE_EXCESS, Goal, Optimum, Status
 from cmdpkit.planning.mixture.occupancy_lp import OccupancyLP
 from cmdpkit.planning.mixture.program import Program, Vertex
@@ -27,7 +27,7 @@ PRICING_SHARE = 0.1
 # How closely the least excess over the budgets is found, in their scales.
 EXCESS_TOLERANCE = NEGLIGIBLE_EXCESS / 50
 # At a corner of the frontier two prices are valid. Loosening the budgets by this picks the one for loosening.
-NUDGE = 2e-9
+PERTURBATION = 2e-9
 
 
 def choose_method(budgets: int, equations: int) -> Method:
@@ -46,37 +46,37 @@ class MixtureSearch:
     rounds: int = 0
 
     def optimise(
-        self, goal: Goal, seeds: Sequence[Column] = (), watch: Callable[[Optimum], None] | None = None
+        self, goal: Goal, starts: Sequence[Column] = (), watch: Callable[[Optimum], None] | None = None
     ) -> Optimum:
-        """`seeds` are policies to start from, and `watch` sees each mixture that keeps the budgets."""
+        """`starts` are policies to begin with, and `watch` sees each mixture that keeps the budgets."""
         finest = self.tolerance * goal.scale_of(0 * goal.typical)
         first = self.price(goal.objective, finest)
-        values = first.column.values
+        values = first.values
         gap = first.bound - goal.objective @ values
         if gap <= self.tolerance * goal.scale_of(values) and not goal.excess(values).any():
-            return Optimum("optimal", [(1.0, first.column)], np.zeros(len(goal.limits)), first.bound)
+            return Optimum("optimal", [(1.0, first)], np.zeros(len(goal.limits)), first.bound)
         if self.method == "linear_program":
             whole = OccupancyLP(self.pricer, goal, goal.scale_of(values), self.tick)
             if optimum := whole.solve(lambda weights: self.price(weights, finest)):
                 return optimum
-        columns = [first.column, *seeds]
+        columns = [first, *starts]
         if all(column.is_loop for column in columns):
-            columns.append(self.price(0 * goal.objective, np.inf).column)
-        return _Mixer(self, goal, columns, first.bound, watch).run()
+            columns.append(self.price(0 * goal.objective, np.inf))
+        return _ColumnGeneration(self, goal, columns, first.bound, watch).run()
 
-    def optimise_near(self, goal: Goal, seeds: Sequence[Column]) -> Optimum:
-        """For seeds that are nearly best. Pricing without the budgets first would lead the pricer away."""
+    def optimise_near(self, goal: Goal, starts: Sequence[Column]) -> Optimum:
+        """For starts that are nearly best. Pricing without the budgets first would lead the pricer away."""
         if self.method == "linear_program" or not len(goal.limits):
-            return self.optimise(goal, seeds)
-        return _Mixer(self, goal, list(seeds), np.inf, None).run()
+            return self.optimise(goal, starts)
+        return _ColumnGeneration(self, goal, list(starts), np.inf, None).run()
 
-    def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Offer:
+    def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Column:
         self.rounds += 1
         self.tick()
         return self.pricer.best(weights, PRICING_SHARE * gap, to_beat)
 
 
-class _Mixer:
+class _ColumnGeneration:
     """One run of column generation: to the least excess over the budgets, then to the best objective."""
 
     def __init__(
@@ -101,10 +101,10 @@ class _Mixer:
             return self._answer("limit_reached")
         if nearest.excess.max(initial=0) > NEGLIGIBLE_EXCESS:
             return self._answer("infeasible" if converged else "limit_reached")
-        self._program.seek_objective(nearest.excess + NUDGE)
+        self._program.seek_objective(nearest.excess + PERTURBATION)
         loosened, _ = self._converge()
         # Budgets that can only just be met may seem to the LP, by rounding, to be just out of reach.
-        for room in (0, NUDGE / 10, NUDGE):
+        for room in (0, PERTURBATION / 10, PERTURBATION):
             self._program.seek_objective(nearest.excess + room)
             vertex, converged = self._converge(trust_bound=True)
             if vertex not in ("infeasible", "failed"):
@@ -143,13 +143,13 @@ class _Mixer:
                 return vertex, ceiling - to_beat <= LEEWAY * allowed
             if search.rounds >= self._last_round:
                 break
-            offer = search.price(weights, allowed, to_beat)
-            priced, ceiling = weights, offer.bound
+            column = search.price(weights, allowed, to_beat)
+            priced, ceiling = weights, column.bound
             if seeks_objective:
-                self._bound = min(self._bound, offer.bound + float(vertex.prices @ goal.limits))
+                self._bound = min(self._bound, column.bound + float(vertex.prices @ goal.limits))
             if ceiling - to_beat <= allowed:
                 return vertex, True
-            self._add(offer.column)
+            self._add(column)
         return vertex, False
 
     def _add(self, column: Column) -> None:

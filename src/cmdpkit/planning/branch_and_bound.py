@@ -20,31 +20,30 @@ from cmdpkit.planning.mixture.program import Program, Vertex
 MOST_PROGRAMS, MOST_EQUATIONS_IN_ALL = 200, 20_000
 
 
-def committed_flows(pricer: AveragePricer, goal: Goal, optimum: Optimum, tick: Tick) -> Iterator[Floats]:
+def stationary_flows(pricer: AveragePricer, goal: Goal, optimum: Optimum, tick: Tick) -> Iterator[Floats]:
     """Flows within the budgets, best first, until one is that of a stationary policy."""
     allowance = min(MOST_PROGRAMS, MOST_EQUATIONS_IN_ALL // pricer.equations)
     if not allowance:
         return
     equations, supply = pricer.flow_equations()
     program = Program(goal, goal.scale_of(optimum.values), supply)
-    program.add_flows(pricer.flow_signals(), equations)
-    program.call_while_solving(tick)
+    program.add_flows(pricer.flow_signals(), equations, tick)
     program.seek_objective(np.zeros(len(goal.limits)))
     solved = count()
-    open_ends: list[tuple[float, int, Flags, Floats]] = []
+    nodes: list[tuple[float, int, Flags, Floats]] = []
 
     def explore(usable: Flags) -> None:
         if (number := next(solved)) < allowance:
             program.allow_only(usable)
             if isinstance(vertex := program.solve(), Vertex):
-                heapq.heappush(open_ends, (-vertex.level, -number, usable, vertex.variables))
+                heapq.heappush(nodes, (-vertex.level, -number, usable, vertex.variables))
 
     explore(pricer.usable)
-    while open_ends:
-        _, _, usable, flows = heapq.heappop(open_ends)
+    while nodes:
+        _, _, usable, flows = heapq.heappop(nodes)
         yield flows
-        ways_out = pricer.ways_to_commit(flows)
-        if not ways_out:
+        branches = pricer.branches(flows)
+        if not branches:
             return
-        for ruled_out in ways_out:
+        for ruled_out in branches:
             explore(usable & ~ruled_out)
