@@ -104,17 +104,12 @@ class Transitions:
             if defect := self.defects.get(column):
                 raise InputError(defect.message, field=table, row=defect.row, column=column)
             signals[signal] = self.signals[column]
-        for signal, (least, greatest) in (spec.ranges or {}).items():
-            if signal not in signals:
-                self._column_of(signal, table, f"ranges.{signal}")
-            elif (outside := (signals[signal] < least) | (signals[signal] > greatest)).any():
-                row = int(outside.argmax())
-                raise InputError(
-                    f"{table} has {signal} = {signals[signal][row]:g} at {self.describe(row)}, outside its "
-                    f"declared range of {least:g} to {greatest:g}",
-                    field=f"ranges.{signal}",
-                    column=signal,
-                )
+        for signal in (spec.ranges or {}).keys() - signals:
+            self._column_of(signal, table, f"ranges.{signal}")
+        if outside := spec.first_outside_range(signals):
+            signal, row, fault = outside
+            reading = f"{table} has {signal} = {signals[signal][row]:g} at {self.describe(row)}"
+            raise InputError(f"{reading}, {fault}", field=f"ranges.{signal}", column=signal)
         return signals
 
     def _column_of(self, signal: str, table: str, place: str) -> str:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from highspy import Highs, HighsBasis, HighsBasisStatus, HighsCallbackEvent, HighsModelStatus
+from highspy import HighsBasis, HighsBasisStatus, HighsCallbackEvent, HighsModelStatus
 from scipy.sparse import csc_array, vstack
 
 from cmdpkit.common.arrays import Flags, Floats, Offsets
+from cmdpkit.common.highs import new_highs
 from cmdpkit.markov.chain import Tick
 from cmdpkit.planning.mixture.goal import Goal
 
@@ -37,16 +38,6 @@ FALLBACKS: tuple[Options, ...] = (
     {"presolve": "on"},
     {"presolve": "off", "simplex_scale_strategy": 0, "primal_feasibility_tolerance": NEAR},
 )
-
-
-def new_highs() -> Highs:
-    """A quiet, serial solver that keeps its basis from one solve to the next."""
-    highs = Highs()
-    highs.silent()
-    # Not `threads`: HiGHS refuses to run with a number other than the first that the process used.
-    highs.setOptionValue("parallel", "off")
-    highs.setOptionValue("presolve", "off")
-    return highs
 
 
 @dataclass(frozen=True, eq=False)

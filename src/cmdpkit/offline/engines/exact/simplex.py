@@ -3,9 +3,9 @@
 import highspy
 import numpy as np
 
+from cmdpkit.common.highs import new_highs
 from cmdpkit.offline.engines.deviation import Watch
 from cmdpkit.offline.engines.exact.saddle import Saddle, SaddlePoint
-from cmdpkit.planning.mixture.program import new_highs
 
 PIVOTS_PER_REPORT = 250
 # A cold solve takes about ten pivots for each row.
