@@ -1,29 +1,25 @@
 """Structured logs: one JSON object to a line, on standard error."""
 
-import json
 import logging
-from datetime import UTC, datetime
+from typing import Any
 
-# Whatever else a record holds came from `extra`, such as a job's id.
-_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+from pythonjsonlogger.core import RESERVED_ATTRS
+from pythonjsonlogger.json import JsonFormatter
 
 
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-        } | {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+class _Formatter(JsonFormatter):
+    def process_log_record(self, line: dict[str, Any]) -> dict[str, Any]:
+        return line | {
+            "time": line["time"].isoformat(timespec="milliseconds"),
+            "level": line["level"].lower(),
+        }
 
 
 def configure_logging(level: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter())
+    names = {"levelname": "level", "name": "logger", "exc_info": "exception"}
+    handler, hidden = logging.StreamHandler(), [*RESERVED_ATTRS, "color_message"]
+    fields = "%(time)s %(levelname)s %(name)s %(message)s"
+    handler.setFormatter(_Formatter(fields, rename_fields=names, reserved_attrs=hidden, timestamp="time"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for package in ("cmdpkit", "cmdpkit_app", "cmdpkit_worker"):

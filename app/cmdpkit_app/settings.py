@@ -55,7 +55,3 @@ class Settings(BaseSettings):
     """The most time that a job may ask for, and what it gets if it does not ask."""
     job_memory_mb: PositiveInt = 8192
     """The same for memory."""
-
-    @property
-    def max_table_bytes(self) -> int:
-        return self.max_table_mb * MB

@@ -18,9 +18,9 @@ def cancel_in_native_call(service):
 
 
 def short_job_behind_long_ones(service):
-    """Each long job has its own options, so none can be judged by another, and one is on trial already."""
+    """Each long job has its own options, so none can be judged by another, and one has a time slice."""
     long_jobs = [ScriptedJob(service, "spin") for _ in range(1 + QUEUED_LONG_JOBS)]
-    wait_until(lambda: sum(bool(job.starts()) for job in long_jobs) > 1, "a trial")
+    wait_until(lambda: sum(bool(job.starts()) for job in long_jobs) > 1, "a time slice")
     seconds, succeeded = timed(lambda: plan_succeeds(service))
     assert succeeded
     for job in reversed(long_jobs):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from cmdpkit_app.api.app import create_app
+from cmdpkit_app.server.app import create_app
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import keys
 from cmdpkit_app.store.sql.migrate import migrate

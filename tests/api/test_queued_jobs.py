@@ -76,7 +76,7 @@ def test_more_waiters_than_threads_block_nobody_and_each_wakes_for_its_own_job(a
 
     with ThreadPoolExecutor(60) as pool:
         on_first, on_second = ([pool.submit(wait, each) for _ in range(30)] for each in (first, second))
-        wait_until(lambda: len(api.app.state.service.waiter) == 60, "every client to wait")
+        wait_until(lambda: len(api.app.state.service.waiter._waiting) == 60, "every client to wait")
         api.http.post(f"/v1/jobs/{first}/cancel")
         assert {each.result() for each in on_first} == {"cancelled"}
         assert not any(each.done() for each in on_second)

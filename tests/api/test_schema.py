@@ -69,6 +69,8 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(any_servic
     @hypothesis.given(strategies.data())
     def fuzz(cases, data):
         case = data.draw(cases)
+        # Hypothesis borrows this name from the source. With a drawn value, what is sent would not be HTTP.
+        (case.headers or {}).pop("content-length", None)
         if data.draw(strategies.integers(0, 3)) < 3 and case.method != "DELETE":
             for part in (case.path_parameters, case.body):
                 if isinstance(part, dict):

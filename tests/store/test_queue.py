@@ -69,7 +69,7 @@ def test_no_write_of_a_superseded_attempt_holds(store, output):
     job_id = store.submit()
     stale = store(queue.claim, EXPIRED)
     store(queue.report, stale, 0.5, 0, [{"iteration": 1}])
-    assert store(queue.sweep) == [job_id]
+    assert store(queue.requeue_expired) == [job_id]
     current = store(queue.claim, LONG)
     before = store.job(job_id)
 
@@ -80,7 +80,7 @@ def test_no_write_of_a_superseded_attempt_holds(store, output):
     store(queue.record_crash, stale, "late")
     assert not store(queue.succeed, stale, output, 1, [{"iteration": 3}])
 
-    assert store(queue.sweep) == []
+    assert store(queue.requeue_expired) == []
     assert store.job(job_id) == before
     assert store(load_curves, job_id).points == []
     assert store(queue.lost, [stale, current]) == [stale]
@@ -112,21 +112,21 @@ def test_only_crashes_count_towards_the_five_attempts(store):
     states = []
     for _ in range(5):
         store(queue.claim, EXPIRED)
-        store(queue.sweep)
+        store(queue.requeue_expired)
         states.append(store.job(job_id).state)
     assert states == ["queued"] * 4 + ["failed"]
     assert "stopped answering" in store.job(job_id).error
 
 
-def test_a_failed_trial_speaks_for_jobs_that_differ_only_in_their_seed(store):
+def test_an_outlasted_slice_speaks_for_jobs_that_differ_only_in_their_seed(store):
     other = store.submit(limits={"seconds": 1})
     alike = [store.submit(seed=seed) for seed in range(3)]
-    time.sleep(queue.TRIAL_DELAY_SECONDS + 0.01)
+    time.sleep(queue.SLICE_DELAY_SECONDS + 0.01)
     assert store(queue.likeliest_short_job, 1, []) == alike[-1]
 
     claim = store(queue.claim, LONG, alike[-1])
     assert store(queue.likeliest_short_job, 1, [claim.kind]) == other
-    store(queue.end_trial, claim, 2)
+    store(queue.end_slice, claim, 2)
     assert store(queue.likeliest_short_job, 8, []) == other
 
     jobs.cancel_job(store.database, other)
@@ -135,13 +135,13 @@ def test_a_failed_trial_speaks_for_jobs_that_differ_only_in_their_seed(store):
     assert store(queue.claim, LONG).id == alike[0]
 
 
-def test_after_an_outage_the_sweep_waits_for_live_workers_to_renew(store, monkeypatch):
+def test_after_an_outage_no_job_is_requeued_before_live_workers_can_renew(store, monkeypatch):
     beat = Heartbeat(store.database, store.settings, "test")
 
     def beat_at(*seconds):
         for second in seconds:
             monkeypatch.setattr(heartbeat, "monotonic", lambda now=second: now)
-            beat.keep_up([], warm=True)
+            beat.beat_if_due([], warm=True)
 
     beat_at(0, 2, 4, 6, 8)
     job_id = store.submit()

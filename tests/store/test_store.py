@@ -2,8 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
-from importlib import import_module
-from pkgutil import iter_modules
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from cmdpkit.markov.sampling import sample_log
 from cmdpkit.policies.table import Policy
 from cmdpkit.results.http_records import JobRequest
 from cmdpkit.tables.problems import read_problem
-from cmdpkit_app import store
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import curves, inputs, jobs
 from cmdpkit_app.store.encoding import chunks, records
@@ -40,8 +37,6 @@ def random_policy(seed):
 
 
 def test_the_migrations_match_the_models(database):
-    for module in iter_modules(store.__path__, f"{store.__name__}."):
-        import_module(module.name)
     migrate(database)
     with database.read() as connection:
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})

@@ -1,4 +1,4 @@
-"""Rehearse, then print as JSON each Numba kernel with its compiled versions and the kernels that it calls."""
+"""Warm up, then print as JSON each Numba kernel with its compiled versions and the kernels that it calls."""
 
 import json
 import pkgutil
@@ -7,7 +7,7 @@ from importlib import import_module
 from numba.core.dispatcher import Dispatcher
 
 import cmdpkit
-from cmdpkit_worker.warm_up import rehearsals
+from cmdpkit_worker.warm_up import warm_up_runs
 
 
 def kernels_among(values):
@@ -24,8 +24,8 @@ def describe(kernel):
 
 
 def main():
-    for rehearsal in rehearsals():
-        rehearsal()
+    for run in warm_up_runs():
+        run()
     modules = [import_module(each.name) for each in pkgutil.walk_packages(cmdpkit.__path__, "cmdpkit.")]
     kernels = kernels_among(value for module in modules for value in vars(module).values())
     print(json.dumps({title(kernel): describe(kernel) for kernel in kernels}))

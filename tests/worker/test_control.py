@@ -61,11 +61,11 @@ def test_a_short_job_passes_long_ones_that_fill_every_slot_and_the_queue(service
     running.process()
     alike = [service.submit(**running.request, seed=seed) for seed in range(1, 4)]
     other = ScriptedJob(service, "spin")
-    on_trial = other.process()
+    on_a_slice = other.process()
 
     assert plan_succeeds(service)
 
-    wait_for_death(on_trial)
+    wait_for_death(on_a_slice)
     assert (running.read()["state"], running.read()["attempt"]) == ("running", 1)
     assert [service.job(job_id)["attempt"] for job_id in alike] == [0, 0, 0]
     assert running.finish()["state"] == other.finish()["state"] == "succeeded"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cmdpkit_worker.warm_up import compilers_turn
+from cmdpkit_worker.warm_up import compilation_lock
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded, status_of
 from tests.worker.scripted import plan_succeeds
@@ -23,7 +23,7 @@ def kernels():
     return json.loads(subprocess.check_output([sys.executable, survey]))
 
 
-def test_the_rehearsals_reach_every_kernel(kernels):
+def test_the_warm_up_reaches_every_kernel(kernels):
     """One that is called by another is compiled into it."""
     inner = {name for kernel in kernels.values() for name in kernel["calls"]}
     assert kernels
@@ -40,7 +40,7 @@ def test_jobs_run_while_another_worker_compiles_and_readiness_waits_for_it(tmp_p
     with Embedded(tmp_path, workers=1) as service:
         service.settings["warm_up"] = True
         service.api.popen_options["env"] = service.env
-        with compilers_turn():
+        with compilation_lock():
             service.api.restart()
             assert plan_succeeds(service)
             assert status_of(f"{service.url}/readyz") == 503

@@ -1,1 +1,1 @@
-"""The job runner and its two hosts: Celery and a local pool."""
+"""What runs jobs: a pool of solver processes, inside `serve` or woken through Celery."""

@@ -6,17 +6,17 @@ stay in the database, so a broker that is down or forgetful costs them only the 
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 
 from celery import Celery
 from kombu.common import Broadcast
 
+from cmdpkit_worker.retry import pausing_after
+
 logger = logging.getLogger(__name__)
 
 WAKE_TASK = "cmdpkit.wake"
 SOCKET_SECONDS = 2
-RETRY_SECONDS = 1
 
 
 def start_publishing(broker_url: str) -> Callable[[], None]:
@@ -89,10 +89,7 @@ def _repeat_in_background(work: Callable[[], None]) -> None:
 
     def repeat() -> None:
         while True:
-            try:
+            with pausing_after(Exception, message="the broker cannot be reached"):
                 work()
-            except Exception as error:
-                logger.warning("the broker cannot be reached", extra={"cause": str(error)})
-                time.sleep(RETRY_SECONDS)
 
     threading.Thread(target=repeat, daemon=True).start()

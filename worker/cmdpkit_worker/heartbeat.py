@@ -1,4 +1,4 @@
-"""A worker's heartbeat: it renews its own leases, says that it is alive, and sweeps up after the dead."""
+"""A worker's heartbeat: it renews its leases, says that it is alive, and requeues dead workers' jobs."""
 
 import logging
 import math
@@ -22,29 +22,29 @@ class Heartbeat:
         self._slots = settings.workers
         self._lease = settings.lease_seconds
         self._warm = False
-        self._last_beat = self._in_touch_since = -math.inf
+        self._last_beat = self._connected_since = -math.inf
 
-    def keep_up(self, claims: Sequence[Claim], *, warm: bool) -> None:
+    def beat_if_due(self, claims: Sequence[Claim], *, warm: bool) -> None:
         """Call it often. It beats when a beat is due or there is news."""
         if warm == self._warm and monotonic() < self._last_beat + self._lease / BEATS_PER_LEASE:
             return
         with self._database.write() as connection:
             queue.renew(connection, claims, self._lease)
             workers.announce(connection, self._name, slots=self._slots, warm=warm, lease=self._lease)
-            swept = queue.sweep(connection) if self._others_have_had_time() else []
+            requeued = queue.requeue_expired(connection) if self._others_have_had_time() else []
         now = monotonic()
         if self._was_cut_off(now):
-            self._in_touch_since = now
+            self._connected_since = now
         if warm and not self._warm:
             logger.info("worker ready", extra={"worker": self._name, "slots": self._slots})
         self._last_beat, self._warm = now, warm
-        for job_id in swept:
+        for job_id in requeued:
             logger.warning("job lost its worker", extra={"job_id": job_id})
 
     def _others_have_had_time(self) -> bool:
         """Leases also run out while the database is down. Live workers get the chance to renew theirs."""
         now = monotonic()
-        return not self._was_cut_off(now) and now > self._in_touch_since + self._lease / 3
+        return not self._was_cut_off(now) and now > self._connected_since + self._lease / 3
 
     def _was_cut_off(self, now: float) -> bool:
         return now > self._last_beat + self._lease * 2 / 3

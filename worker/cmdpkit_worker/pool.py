@@ -1,8 +1,9 @@
 """The pool of slots that both hosts run: it decides which job starts, and when.
 
 Jobs start in order. So that long ones cannot hold up a short one, there is one slot more than `workers`.
-While the others are all busy, it gives a waiting job a trial of a few seconds. A job that outlasts its trial
+While the others are all busy, it gives a waiting job a time slice of a few seconds. A job that outlasts it
 goes back to its place in the queue, and gets a longer one only once the running jobs have proved longer too.
+A plain lane for small inputs would not do: options set a job's length, so one long job would block the lane.
 """
 
 import logging
@@ -16,8 +17,8 @@ from cmdpkit_app.store import queue
 from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 from cmdpkit_worker import warm_up
 from cmdpkit_worker.heartbeat import Heartbeat
-from cmdpkit_worker.process import ProcessDiedError, SolverProcess
-from cmdpkit_worker.retry import RETRY_SECONDS, log_outage
+from cmdpkit_worker.process import PROCESS_DIED, SolverProcess
+from cmdpkit_worker.retry import RETRY_SECONDS, pausing_after
 from cmdpkit_worker.slot import WATCH_SECONDS, Run, Slot
 
 logger = logging.getLogger(__name__)
@@ -26,12 +27,12 @@ logger = logging.getLogger(__name__)
 IDLE_POLL_SECONDS = 1.0
 BUSY_POLL_SECONDS = 0.25
 
-# Behind younger jobs than this, a free slot may well come sooner than a trial would end.
+# Behind younger jobs than this, a free slot may well come sooner than a slice would end.
 LONG_JOB_SECONDS = 0.5
-FIRST_TRIAL_SECONDS = 2.0
-LONGEST_TRIAL_SECONDS = 60.0
-# Of the age of the youngest running job. It bounds the work that trials throw away.
-TRIAL_SHARE = 1 / 8
+FIRST_SLICE_SECONDS = 2.0
+LONGEST_SLICE_SECONDS = 60.0
+# Of the age of the youngest running job. It bounds the work that slices throw away.
+SLICE_SHARE = 1 / 8
 
 
 class Pool:
@@ -52,7 +53,7 @@ class Pool:
 
     def __enter__(self) -> Self:
         # A predecessor of the same name may have left word that it was warm.
-        self._heartbeat.keep_up([], warm=False)
+        self._heartbeat.beat_if_due([], warm=False)
         self._slots = [
             Slot(self._settings, self._database, self.wake) for _ in range(self._settings.workers + 1)
         ]
@@ -77,8 +78,8 @@ class Pool:
 
     def _compile_kernels(self) -> None:
         """In a process of its own, so that every slot stays free for jobs."""
-        # If it dies, the slots' own rehearsals finish the work.
-        with suppress(ProcessDiedError, EOFError, OSError):
+        # If it dies, the slots' own warm-ups finish the work.
+        with suppress(*PROCESS_DIED, OSError):
             compiler = SolverProcess(self._settings.log_level)
             try:
                 if not self._draining:
@@ -86,7 +87,7 @@ class Pool:
             finally:
                 compiler.kill()
         for slot in self._slots:
-            slot.allow_rehearsal()
+            slot.allow_warm_up()
 
     def _runs(self) -> list[Run]:
         return [run for slot in self._slots if (run := slot.run)]
@@ -97,10 +98,8 @@ class Pool:
             closed = self._closed
             self._woken.clear()
             try:
-                self._step()
-            except UNAVAILABLE as error:
-                log_outage(error)
-                time.sleep(RETRY_SECONDS)
+                with pausing_after(*UNAVAILABLE):
+                    self._step()
             except Exception:
                 logger.exception("the pool goes on after an error")
                 time.sleep(RETRY_SECONDS)
@@ -112,8 +111,8 @@ class Pool:
         self._interrupt_lost_jobs()
         if not self._draining:
             self._fill_slots()
-            self._give_a_trial()
-        self._heartbeat.keep_up([run.claim for run in self._runs()], warm=self._is_ready())
+            self._give_a_slice()
+        self._heartbeat.beat_if_due([run.claim for run in self._runs()], warm=self._is_ready())
 
     def _is_ready(self) -> bool:
         """It stays so while a killed process is replaced, since the kernels stay compiled."""
@@ -130,32 +129,32 @@ class Pool:
 
     def _fill_slots(self) -> None:
         # Counted once, since a stream of tiny jobs would otherwise keep the heartbeat waiting.
-        vacancies = self._settings.workers - sum(run.trial_seconds is None for run in self._runs())
+        vacancies = self._settings.workers - sum(run.slice_seconds is None for run in self._runs())
         for _ in range(vacancies):
             if not (slot := self._free_slot()):
                 return
             if not self._start(slot):
-                # Nothing else waits, so a job on trial can stay.
+                # Nothing else waits, so a job on a time slice can stay.
                 for run in self._runs():
-                    run.trial_seconds = None
+                    run.slice_seconds = None
                 return
 
-    def _give_a_trial(self) -> None:
+    def _give_a_slice(self) -> None:
         runs = self._runs()
-        ages = [run.age for run in runs if run.trial_seconds is None]
+        ages = [run.age for run in runs if run.slice_seconds is None]
         if len(ages) < self._settings.workers or min(ages) < LONG_JOB_SECONDS:
             return
-        if trial := next((run for run in runs if run.trial_seconds is not None), None):
-            # A long trial gives way to a job that has had none.
-            if trial.cpu_seconds > FIRST_TRIAL_SECONDS and self._candidate(runs, FIRST_TRIAL_SECONDS):
-                trial.trial_seconds = FIRST_TRIAL_SECONDS
+        if sliced := next((run for run in runs if run.slice_seconds is not None), None):
+            # A long slice gives way to a job that has had none.
+            if sliced.cpu_seconds > FIRST_SLICE_SECONDS and self._candidate(runs, FIRST_SLICE_SECONDS):
+                sliced.slice_seconds = FIRST_SLICE_SECONDS
         elif slot := self._free_slot():
-            seconds = min(max(TRIAL_SHARE * min(ages), FIRST_TRIAL_SECONDS), LONGEST_TRIAL_SECONDS)
+            seconds = min(max(SLICE_SHARE * min(ages), FIRST_SLICE_SECONDS), LONGEST_SLICE_SECONDS)
             if job_id := self._candidate(runs, seconds):
                 self._start(slot, job_id, seconds)
 
     def _candidate(self, runs: list[Run], seconds: float) -> str | None:
-        """A job for which a trial of so many seconds would be at least twice its last."""
+        """A job for which a slice of so many seconds would be at least twice its last."""
         with self._database.read() as connection:
             return queue.likeliest_short_job(connection, seconds / 2, {run.claim.kind for run in runs})
 
@@ -163,9 +162,9 @@ class Pool:
         free = [slot for slot in self._slots if slot.is_free]
         return max(free, key=lambda slot: slot.is_warm, default=None)
 
-    def _start(self, slot: Slot, job_id: str | None = None, trial_seconds: float | None = None) -> bool:
+    def _start(self, slot: Slot, job_id: str | None = None, slice_seconds: float | None = None) -> bool:
         with self._database.write() as connection:
             claim = queue.claim(connection, self._settings.lease_seconds, job_id)
         if claim:
-            slot.start(Run(claim, trial_seconds))
+            slot.start(Run(claim, slice_seconds))
         return claim is not None

@@ -1,6 +1,6 @@
 """A solver process. Only a process of its own lets a job be stopped inside a native call, or crash alone.
 
-Each is forked from a template that has imported the solvers and run none of them, so a new one starts in
+Each is forked from a fork server that has imported the solvers and run none of them, so a new one starts in
 milliseconds and inherits no thread pool or connection.
 """
 
@@ -9,8 +9,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
@@ -25,15 +25,14 @@ from cmdpkit_app.logs import configure_logging
 from cmdpkit_app.settings import MB
 
 # Starting a process polls all the others, which races with joining one of them in another thread.
-_bookkeeping = threading.Lock()
+_start_or_join = threading.Lock()
+
+PROCESS_DIED = (EOFError, ConnectionError, psutil.NoSuchProcess)
+"""What is raised once a solver process is gone."""
 
 
-class ProcessDiedError(Exception):
-    """The solver process is gone."""
-
-
-def start_template() -> None:
-    """Returns at once, while the template goes on importing."""
+def start_fork_server() -> None:
+    """Returns at once, while the fork server goes on importing."""
     forkserver.set_forkserver_preload(
         [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *solver_modules()]
     )
@@ -48,8 +47,9 @@ def _kill_all() -> None:
 
 
 def solver_modules() -> list[str]:
-    """The algorithms' modules, and all of the packages that they lie in, parts of which load only on use."""
+    """The algorithms' modules, and all of the packages that they use, parts of which load only on use."""
     packages = {module.rpartition(".")[0] for module in ALGORITHMS.values()} - {"", "cmdpkit"}
+    packages |= {"cmdpkit.markov", "cmdpkit.certificates"}
     walks = (walk_packages(import_module(package).__path__, f"{package}.") for package in packages)
     return sorted({*ALGORITHMS.values(), *(module.name for walk in walks for module in walk)})
 
@@ -59,56 +59,41 @@ class SolverProcess:
         context = multiprocessing.get_context("forkserver")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_answer_calls, args=(theirs, log_level), daemon=True)
-        with _bookkeeping, theirs:
+        with _start_or_join, theirs:
             self._process.start()
-        try:
-            self._handle = psutil.Process(self._process.pid)
-        except psutil.NoSuchProcess:
-            raise ProcessDiedError from None
+        self._handle = psutil.Process(self._process.pid)
 
     def begin(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Start `function(*arguments)`."""
-        with _noticing_death():
-            self._pipe.send((function, arguments))
+        self._pipe.send((function, arguments))
 
     def is_done(self, timeout: float | None = 0) -> bool:
         """Whether the call has returned or the process has died."""
         return self._pipe.poll(timeout)
 
     def result(self) -> Any:
-        with _noticing_death():
-            return self._pipe.recv()
+        return self._pipe.recv()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self.begin(function, *arguments)
         return self.result()
 
     def memory_mb(self) -> float:
-        with _noticing_death():
-            return self._handle.memory_info().rss / MB
+        return self._handle.memory_info().rss / MB
 
     def cpu_seconds(self) -> float:
-        with _noticing_death():
-            return sum(self._handle.cpu_times()[:2])
+        return sum(self._handle.cpu_times()[:2])
 
     def kill(self) -> str:
         """Returns how the process ended, which is of interest if it had died already."""
         with suppress(psutil.NoSuchProcess):
             self._handle.kill()
-        with _bookkeeping:
+        with _start_or_join:
             self._process.join()
         code = self._process.exitcode or 0
         if code == -signal.SIGKILL:
             return "its process was killed, as happens when the machine runs out of memory"
         return f"its process ended with {signal.strsignal(-code) if code < 0 else f'the status {code}'}"
-
-
-@contextmanager
-def _noticing_death() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, ConnectionError, psutil.NoSuchProcess):
-        raise ProcessDiedError from None
 
 
 def _answer_calls(pipe: Connection, log_level: str) -> None:

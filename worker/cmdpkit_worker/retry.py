@@ -1,8 +1,9 @@
-"""Outlasting a database that is down."""
+"""Outlasting a database or a broker that is down."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -17,24 +18,25 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def patiently(work: Callable[[], T]) -> T:
+@contextmanager
+def pausing_after(*outages: type[Exception], message: str = "waiting for the database") -> Iterator[None]:
+    """Logs and swallows such an error, and waits until the caller may try again."""
+    try:
+        yield
+    except outages as error:
+        logger.warning(message, extra={"cause": str(error).partition("\n")[0]})
+        time.sleep(RETRY_SECONDS)
+
+
+def with_retries(work: Callable[[], T]) -> T:
     while True:
-        try:
+        with pausing_after(*UNAVAILABLE):
             return work()
-        except UNAVAILABLE as error:
-            log_outage(error)
-            time.sleep(RETRY_SECONDS)
 
 
-def write_patiently(
+def write_with_retries(
     database: Database, write: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    def transaction() -> T:
-        with database.write() as connection:
+    while True:
+        with pausing_after(*UNAVAILABLE), database.write() as connection:
             return write(connection, *args, **kwargs)
-
-    return patiently(transaction)
-
-
-def log_outage(error: Exception) -> None:
-    logger.warning("waiting for the database", extra={"cause": str(error).splitlines()[0]})

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Self
@@ -15,13 +16,14 @@ from cmdpkit_app.store.outputs import pack_output
 from cmdpkit_app.store.queue import Claim
 from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 from cmdpkit_app.store.tasks import load_task
-from cmdpkit_worker.retry import patiently, write_patiently
+from cmdpkit_worker.retry import with_retries, write_with_retries
 
 logger = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
 
 _database: ContextVar[Database] = ContextVar("database")
+_writer = ThreadPoolExecutor(1)
 
 
 def connect(settings: Settings) -> None:
@@ -35,10 +37,12 @@ def run_job(claim: Claim) -> str | None:
     """Returns why the job failed, or None."""
     database = _database.get()
     try:
-        task = patiently(lambda: load_task(database, vars(claim)))
+        task = with_retries(lambda: load_task(database, vars(claim)))
         with Reporter(database, claim) as reporter:
             output = pack_output(task.run(claim.seed, reporter))
-        if write_patiently(database, queue.succeed, claim, output, reporter.stored, reporter.take_points()):
+        if write_with_retries(
+            database, queue.succeed, claim, output, reporter.stored, reporter.take_points()
+        ):
             logger.info("job succeeded", extra=claim.log_fields)
     except InputError as error:
         return str(error)
@@ -60,8 +64,6 @@ class Reporter:
         self._fraction = 0.0
         self._points: deque[Point] = deque()
         self._done = threading.Event()
-        self._thread = threading.Thread(target=self._write_until_done, daemon=True)
-        self._error: Exception | None = None
 
     def __call__(self, fraction: float, point: Point | None = None) -> None:
         self._fraction = fraction
@@ -69,27 +71,22 @@ class Reporter:
             self._points.append(dict(point))
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        self._writing = _writer.submit(self._write_until_done)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._done.set()
-        self._thread.join()
-        if self._error:
-            raise self._error
+        # Its error is raised here, or the job would succeed with a hole in its curves.
+        self._writing.result()
 
     def take_points(self) -> list[Point]:
         return [self._points.popleft() for _ in range(len(self._points))]
 
     def _write_until_done(self) -> None:
         written = 0.0
-        try:
-            while not self._done.wait(REPORT_SECONDS):
-                fraction, points = float(self._fraction), self.take_points()
-                if points or fraction != written:
-                    write_patiently(self._database, queue.report, self._claim, fraction, self.stored, points)
-                    written = fraction
-                    self.stored += len(points)
-        except Exception as error:
-            # Otherwise the job would succeed with a hole in its curves.
-            self._error = error
+        while not self._done.wait(REPORT_SECONDS):
+            fraction, points = float(self._fraction), self.take_points()
+            if points or fraction != written:
+                write_with_retries(self._database, queue.report, self._claim, fraction, self.stored, points)
+                written = fraction
+                self.stored += len(points)

@@ -5,15 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
 from cmdpkit_app.store.queue import Claim
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_worker import runner, warm_up
-from cmdpkit_worker.process import ProcessDiedError, SolverProcess
-from cmdpkit_worker.retry import RETRY_SECONDS, write_patiently
+from cmdpkit_worker.process import PROCESS_DIED, SolverProcess
+from cmdpkit_worker.retry import RETRY_SECONDS, write_with_retries
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +26,8 @@ class Run:
     """A claim in a slot. The pool steers it through these fields."""
 
     claim: Claim
-    trial_seconds: float | None = None
-    """The CPU time after which a job on trial returns to the queue."""
+    slice_seconds: float | None = None
+    """The CPU time after which a job in the extra slot returns to the queue."""
     interrupted: bool = False
     cpu_seconds: float = 0.0
     started: float = field(default_factory=time.monotonic)
@@ -38,11 +37,8 @@ class Run:
         return time.monotonic() - self.started
 
 
-class _Ending(NamedTuple):
-    event: str
-    record: Callable[..., None]
-    """The function of the queue that records it."""
-    details: tuple[object, ...] = ()
+Stop = tuple[str, Callable[..., None], *tuple[object, ...]]
+"""Why a job stopped: the event for the log, the function of the queue that records it, and its arguments."""
 
 
 class Slot:
@@ -55,7 +51,7 @@ class Slot:
         self._process: SolverProcess | None = None
         self._kernels_are_compiled = False
         self._closed = False
-        self._news = threading.Event()
+        self._woken = threading.Event()
         self._thread = threading.Thread(target=self._work_until_closed, daemon=True)
         self._thread.start()
 
@@ -65,17 +61,17 @@ class Slot:
 
     def start(self, run: Run) -> None:
         self.run = run
-        self._news.set()
+        self._woken.set()
 
-    def allow_rehearsal(self) -> None:
-        """Before this, a rehearsal would compile what another process is compiling."""
+    def allow_warm_up(self) -> None:
+        """Before this, a warm-up would compile what another process is compiling."""
         self._kernels_are_compiled = True
-        self._news.set()
+        self._woken.set()
 
     def close(self) -> None:
         """A job that is still running returns to the queue, if the database answers soon."""
         self._closed = True
-        self._news.set()
+        self._woken.set()
         if self.run:
             self._thread.join(5 * RETRY_SECONDS)
 
@@ -89,47 +85,45 @@ class Slot:
                 time.sleep(RETRY_SECONDS)
 
     def _work_with(self, process: SolverProcess) -> None:
-        """Returns when the process can serve no longer. It rehearses a step at a time, between jobs."""
+        """Returns when the process can serve no longer. It warms up a run at a time, between jobs."""
         try:
             process.call(runner.connect, self._settings)
             self._process = process
             self._wake_pool()
             # An idle process has nothing to say, unless it has died.
             while not process.is_done():
-                self._news.clear()
+                self._woken.clear()
                 if self.run:
-                    self._see_through(self.run, process)
+                    self._supervise(self.run, process)
                     if self._process is None or process.memory_mb() > MAX_IDLE_MB:
                         return
                 elif self._closed:
                     return
                 elif self._kernels_are_compiled and not self.is_warm:
-                    self._rehearse(process)
+                    self.is_warm = not process.call(warm_up.run_next)
+                    if self.is_warm:
+                        self._wake_pool()
                 else:
-                    self._news.wait(RETRY_SECONDS)
+                    self._woken.wait(RETRY_SECONDS)
         finally:
             self._discard(process)
 
-    def _rehearse(self, process: SolverProcess) -> None:
-        if not process.call(warm_up.rehearse_next):
-            self.is_warm = True
-            self._wake_pool()
-
-    def _see_through(self, run: Run, process: SolverProcess) -> None:
+    def _supervise(self, run: Run, process: SolverProcess) -> None:
         logger.info("job started", extra=run.claim.log_fields)
         try:
             try:
-                ending = self._watch(run, process)
-            except ProcessDiedError:
-                ending = _Ending("crashed", queue.record_crash, (self._discard(process),))
-            if ending is not None:
-                write_patiently(self._database, ending.record, run.claim, *ending.details)
-                logger.info("job %s", ending.event, extra=run.claim.log_fields | {"details": ending.details})
+                stop = self._watch(run, process)
+            except PROCESS_DIED:
+                stop = "crashed", queue.record_crash, self._discard(process)
+            if stop is not None:
+                event, record, *details = stop
+                write_with_retries(self._database, record, run.claim, *details)
+                logger.info("job %s", event, extra=run.claim.log_fields | {"details": details})
         finally:
             self.run = None
             self._wake_pool()
 
-    def _watch(self, run: Run, process: SolverProcess) -> _Ending | None:
+    def _watch(self, run: Run, process: SolverProcess) -> Stop | None:
         """None if the job ran to its end, since the process commits that itself."""
         memory_before, cpu_before = process.memory_mb(), process.cpu_seconds()
         started = time.monotonic()
@@ -137,28 +131,24 @@ class Slot:
         while not process.is_done(WATCH_SECONDS):
             run.cpu_seconds = process.cpu_seconds() - cpu_before
             memory_mb = process.memory_mb() - memory_before
-            if ending := self._reason_to_stop(run, time.monotonic() - started, memory_mb):
+            if stop := self._reason_to_stop(run, time.monotonic() - started, memory_mb):
                 self._discard(process)
-                return ending
+                return stop
         error = process.result()
-        return None if error is None else _failure(error)
+        return None if error is None else ("failed", queue.fail, error)
 
-    def _reason_to_stop(self, run: Run, seconds: float, memory_mb: float) -> _Ending | None:
-        claim, trial_seconds = run.claim, run.trial_seconds
+    def _reason_to_stop(self, run: Run, seconds: float, memory_mb: float) -> Stop | None:
+        claim, slice_seconds = run.claim, run.slice_seconds
         if seconds > claim.limit_seconds:
-            return _failure(f"the job passed its time limit of {claim.limit_seconds:g} s")
+            return "failed", queue.fail, f"the job passed its time limit of {claim.limit_seconds:g} s"
         if memory_mb > claim.limit_memory_mb:
-            return _failure(f"the job passed its memory limit of {claim.limit_memory_mb:,} MB")
+            return "failed", queue.fail, f"the job passed its memory limit of {claim.limit_memory_mb:,} MB"
         if run.interrupted or self._closed:
-            return _Ending("stopped", queue.release)
-        if trial_seconds is not None and run.cpu_seconds >= trial_seconds:
-            return _Ending("outlasted its trial", queue.end_trial, (run.cpu_seconds,))
+            return "stopped", queue.release
+        if slice_seconds is not None and run.cpu_seconds >= slice_seconds:
+            return "outlasted its time slice", queue.end_slice, run.cpu_seconds
         return None
 
     def _discard(self, process: SolverProcess) -> str:
         self._process, self.is_warm = None, False
         return process.kill()
-
-
-def _failure(error: str) -> _Ending:
-    return _Ending("failed", queue.fail, (error,))

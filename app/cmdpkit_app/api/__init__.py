@@ -1,1 +1,1 @@
-"""The HTTP API, one router to a resource."""
+"""What the routes share: access, limits, errors, uploads, downloads and the running service."""

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.results.http_records import ErrorDetails
@@ -32,7 +31,7 @@ def error_reply(status: int, detail: str, headers: Mapping[str, str] | None = No
     return Response(json.dumps(details.model_dump()), status, headers, MEDIA_TYPE)
 
 
-def reply_to(error: Exception) -> Response:
+async def reply_to(request: Request, error: Exception) -> Response:
     match error:
         case InputError():
             status = 413 if isinstance(error, LimitError) else 422
@@ -55,38 +54,6 @@ def reply_to(error: Exception) -> Response:
         case _:
             logger.error("a request failed", exc_info=error)
             return error_reply(500, "the service failed; its log has the cause")
-
-
-class ErrorMiddleware:
-    """Answers for the routes and for the middleware inside it alike."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = False
-
-        async def watched_send(message: Message) -> None:
-            nonlocal started
-            started = True
-            await send(message)
-
-        try:
-            await self.app(scope, receive, watched_send)
-        except Exception as error:
-            if started or scope["type"] != "http":
-                raise
-            await reply_to(error)(scope, receive, send)
-
-
-def replace_default_handlers(app: FastAPI) -> None:
-    """FastAPI answers these two by itself. Any other error rises to ErrorMiddleware."""
-
-    async def handle(request: Request, error: Exception) -> Response:
-        return reply_to(error)
-
-    app.add_exception_handler(HTTPException, handle)
-    app.add_exception_handler(RequestValidationError, handle)
 
 
 def _reply_to_invalid(fault: Mapping[str, Any]) -> Response:

@@ -7,7 +7,7 @@ from anyio import CapacityLimiter, fail_after, to_thread
 from sqlalchemy import Connection
 
 from cmdpkit.results.http_records import Job, JobRequest
-from cmdpkit_app.api.routes.metrics import Metrics
+from cmdpkit_app.api.metrics import Metrics
 from cmdpkit_app.api.waiter import JobWaiter
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import jobs

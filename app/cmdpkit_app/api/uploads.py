@@ -3,10 +3,8 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Request, UploadFile
 from pydantic import BeforeValidator, Field, Json
@@ -15,8 +13,10 @@ from starlette import datastructures
 from cmdpkit.errors import InputError
 from cmdpkit.results.http_records import Sent
 from cmdpkit.tables.formats.json_text import parse_json
+from cmdpkit_app.api.service import Service
 from cmdpkit_app.settings import MB
 
+T = TypeVar("T")
 _LONGEST_NAME = 200
 
 
@@ -33,8 +33,8 @@ def _strict_json(value: object) -> object:
     return text
 
 
-Table = Annotated[UploadFile, BeforeValidator(_a_file)]
-Columns = Annotated[
+TableFile = Annotated[UploadFile, BeforeValidator(_a_file)]
+ColumnsField = Annotated[
     Json[dict[str, str | None]] | None,
     BeforeValidator(_strict_json),
     Field(description='A JSON object from our column names to the file\'s, such as `{"state": "obs"}`.'),
@@ -59,20 +59,21 @@ async def refuse_repeated_parts(request: Request) -> None:
 
 
 class FileForm(Sent):
-    file: Table
+    file: TableFile
     """A table: CSV or TSV (plain or gzipped), Parquet, JSON Lines or xlsx."""
 
 
-@contextmanager
-def on_disk(upload: UploadFile) -> Iterator[Path]:
+def read_upload(upload: UploadFile, read: Callable[..., T], service: Service) -> T:
     """The readers know a format by its content, so the client's file name never reaches the disk."""
-    with tempfile.TemporaryDirectory(prefix="cmdpkit-") as folder:
-        path = Path(folder, "upload")
-        with path.open("wb") as file:
-            shutil.copyfileobj(upload.file, file, MB)
-        upload.file.close()
-        yield path
+    with tempfile.NamedTemporaryFile(prefix="cmdpkit-") as copy:
+        with upload.file:
+            shutil.copyfileobj(upload.file, copy, MB)
+        copy.flush()
+        return read(copy.name, max_bytes=service.settings.max_table_mb * MB)
 
 
-def name_of(upload: UploadFile) -> str | None:
-    return "".join(filter(str.isprintable, (upload.filename or "")[:_LONGEST_NAME])) or None
+async def store_upload(
+    upload: UploadFile, read: Callable[..., Any], add: Callable[..., T], service: Service
+) -> T:
+    name = "".join(filter(str.isprintable, (upload.filename or "")[:_LONGEST_NAME])) or None
+    return await service.read_table(lambda: add(service.database, read_upload(upload, read, service), name))

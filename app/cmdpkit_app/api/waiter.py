@@ -1,9 +1,8 @@
 """Long polls. However many clients wait, one query watches all of their jobs."""
 
 import asyncio
-from contextlib import suppress
 
-from anyio import to_thread
+from anyio import move_on_after, to_thread
 
 from cmdpkit_app.store.jobs import ages_of_unfinished
 from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
@@ -23,9 +22,6 @@ class JobWaiter:
         self._arrived = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
 
-    def __len__(self) -> int:
-        return len(self._waiting)
-
     async def wait(self, job_id: str, seconds: float) -> None:
         """Return once the job has finished, or the time is up, or the database is down."""
         released = asyncio.Event()
@@ -34,7 +30,8 @@ class JobWaiter:
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
         try:
-            await _wait_for(released, seconds)
+            with move_on_after(seconds):
+                await released.wait()
         finally:
             del self._waiting[released]
 
@@ -53,10 +50,5 @@ class JobWaiter:
                 if job_id not in ages:
                     released.set()
             await asyncio.sleep(max(SHORTEST_PAUSE, PAUSE_PER_JOB * len(ages)))
-            await _wait_for(self._arrived, min(SHARE_OF_AGE * min(ages.values(), default=0), LONGEST_PAUSE))
-
-
-async def _wait_for(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+            with move_on_after(min(SHARE_OF_AGE * min(ages.values(), default=0), LONGEST_PAUSE)):
+                await self._arrived.wait()

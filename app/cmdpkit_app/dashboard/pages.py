@@ -34,7 +34,6 @@ CONTENT_SECURITY_POLICY = "; ".join(
 )
 HEADERS = {
     "Content-Security-Policy": CONTENT_SECURITY_POLICY,
-    "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     # Checked on every use, so that an upgrade never mixes old modules with new.
     "Cache-Control": "no-cache",

@@ -1,1 +1,1 @@
-"""Tables, queries and the job queue: the only code that knows SQL."""
+"""The queries for each resource, and the job queue. Only the store knows SQL."""

@@ -1,24 +1,20 @@
 """Problems, datasets and uploaded policies, each kept beside the summary that the API shows."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from sqlalchemy import RowMapping, Table, select
 
 from cmdpkit.data.digests import log_digest
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
 from cmdpkit.policies.table import Policy
-from cmdpkit.results.http_records import DatasetInfo, Page, PolicyInfo, ProblemInfo, Resource
-from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit.results.http_records import DatasetInfo, PolicyInfo, ProblemInfo
+from cmdpkit_app.store import resources
 from cmdpkit_app.store.encoding.chunks import Packed, load_fields
 from cmdpkit_app.store.encoding.records import pack_log, pack_policy, pack_problem
+from cmdpkit_app.store.resources import Info
 from cmdpkit_app.store.sql.database import Database
-from cmdpkit_app.store.sql.schema import datasets, policies, problems
-
-Info = TypeVar("Info", bound=Resource)
-
-_TABLES: dict[type[Resource], Table] = {ProblemInfo: problems, DatasetInfo: datasets, PolicyInfo: policies}
+from cmdpkit_app.store.sql.schema import problems
 
 SHOWN_LABELS = 200
 SHOWN_FIRST_STATES = 20
@@ -69,35 +65,20 @@ def add_policy(database: Database, policy: Policy, name: str | None = None) -> P
     return _add(database, PolicyInfo, pack_policy(policy), name=name, summary=summary)
 
 
-def get_input(database: Database, info: type[Info], input_id: str) -> Info:
-    with database.read() as connection:
-        return _describe(info, stored_rows.get(connection, _TABLES[info], input_id))
-
-
 def get_spec(database: Database, problem_id: str) -> dict[str, Any]:
     with database.read() as connection:
-        stored_rows.get(connection, problems, problem_id)
+        resources.get(connection, problems, problem_id)
         return load_fields(connection, problem_id)["spec"]
-
-
-def list_inputs(database: Database, info: type[Info], limit: int, cursor: str | None) -> Page[Info]:
-    with database.read() as connection:
-        rows, cursor = stored_rows.page(connection, select(_TABLES[info]), limit, cursor)
-    return Page(items=[_describe(info, row) for row in rows], next_cursor=cursor)
 
 
 def delete_input(database: Database, info: type[Info], input_id: str) -> None:
     with database.write() as connection:
-        stored_rows.remove(connection, _TABLES[info], input_id)
-
-
-def _describe(info: type[Info], row: RowMapping) -> Info:
-    return info.model_validate({**row, **row["summary"]}, extra="ignore")
+        resources.remove(connection, resources.TABLES[info], input_id)
 
 
 def _add(database: Database, info: type[Info], content: Packed, **columns: Any) -> Info:
     with database.write() as connection:
-        return _describe(info, stored_rows.add(connection, _TABLES[info], content, **columns))
+        return resources.describe(info, resources.add(connection, resources.TABLES[info], content, **columns))
 
 
 def _count(labels: int | list[str] | None) -> int | None:

@@ -3,15 +3,15 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import Connection, RowMapping, bindparam, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.results.http_records import UNFINISHED, Job, JobLimits, JobRequest, JobSummary, Page
+from cmdpkit.results.http_records import UNFINISHED, Job, JobLimits, JobRequest, JobState, JobSummary, Page
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store import resources
 from cmdpkit_app.store.sql.database import Database, Now
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
 from cmdpkit_app.store.sql.schema import datasets, jobs, policies, problems
@@ -34,7 +34,7 @@ def submit(
         if earlier := _submitted_with(connection, idempotency_key, digest):
             return earlier
         _check_room(connection, settings)
-        _hold_inputs(connection, request)
+        _lock_inputs(connection, request)
     columns = _limits(request.limits, settings) | request.model_dump(exclude={"options", "limits"})
     try:
         columns["options"] = load_task(database, fields).options.model_dump(mode="json")
@@ -45,8 +45,8 @@ def submit(
     try:
         with database.write() as connection:
             _check_room(connection, settings)
-            columns["problem_name"] = _hold_inputs(connection, request)
-            return _job(stored_rows.add(connection, jobs, **columns))
+            columns["problem_name"] = _lock_inputs(connection, request)
+            return _job(resources.add(connection, jobs, **columns))
     except IntegrityError:
         # The same key was submitted while this request was being checked.
         with database.read() as connection:
@@ -57,14 +57,14 @@ def submit(
 
 def get_job(database: Database, job_id: str) -> Job:
     with database.read() as connection:
-        return _job(stored_rows.get(connection, jobs, job_id))
+        return _job(resources.get(connection, jobs, job_id))
 
 
 def list_jobs(
     database: Database, filters: Mapping[str, str], limit: int, cursor: str | None
 ) -> Page[JobSummary]:
     with database.read() as connection:
-        rows, cursor = stored_rows.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
+        rows, cursor = resources.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
     return Page[JobSummary].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 
@@ -76,24 +76,35 @@ def ages_of_unfinished(database: Database, job_ids: Collection[str]) -> dict[str
         return {job_id: age for job_id, state, age in rows if state in UNFINISHED}
 
 
+def count_by_state(connection: Connection) -> dict[str, int]:
+    counts = connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state))
+    return dict.fromkeys(get_args(JobState), 0) | dict(counts.all())
+
+
+def longest_wait(connection: Connection) -> float:
+    """The age in seconds of the oldest queued job."""
+    oldest = select(Now() - jobs.c.created_at).where(jobs.c.state == "queued").order_by(jobs.c.number)
+    return connection.scalar(oldest.limit(1)) or 0.0
+
+
 def cancel_job(database: Database, job_id: str) -> Job:
     """A job that has finished is left as it is. A running job's worker finds that it has lost it."""
     with database.write() as connection:
         unfinished = update(jobs).where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
         connection.execute(unfinished.values(state="cancelled", finished_at=Now()))
-        return _job(stored_rows.get(connection, jobs, job_id))
+        return _job(resources.get(connection, jobs, job_id))
 
 
 def delete_job(database: Database, job_id: str) -> None:
     with database.write() as connection:
-        if (state := stored_rows.get(connection, jobs, job_id)["state"]) in UNFINISHED:
+        if (state := resources.get(connection, jobs, job_id)["state"]) in UNFINISHED:
             raise ConflictError(f"job {job_id} is {state}; cancel it first")
-        stored_rows.remove(connection, jobs, job_id)
+        resources.remove(connection, jobs, job_id)
 
 
 def _job(row: RowMapping) -> Job:
     limits = {"seconds": row["limit_seconds"], "memory_mb": row["limit_memory_mb"]}
-    return Job.model_validate({**row, "limits": limits}, extra="ignore")
+    return resources.describe(Job, {**row, "limits": limits})
 
 
 def _digest(fields: dict[str, Any]) -> str:
@@ -132,13 +143,15 @@ def _limits(asked: JobLimits, settings: Settings) -> dict[str, Any]:
     return limits
 
 
-def _hold_inputs(connection: Connection, request: JobRequest) -> str | None:
+def _lock_inputs(connection: Connection, request: JobRequest) -> str | None:
     """Check that the inputs exist, and keep them until the transaction ends. Returns the problem's name."""
     if request.dataset_id:
-        stored_rows.hold(connection, datasets, request.dataset_id, field="dataset_id")
+        resources.lock_shared(connection, datasets, request.dataset_id, field="dataset_id")
     if request.policy_id:
         of_job = connection.scalar(select(jobs.c.id).where(jobs.c.id == request.policy_id))
-        row = stored_rows.hold(connection, jobs if of_job else policies, request.policy_id, field="policy_id")
+        row = resources.lock_shared(
+            connection, jobs if of_job else policies, request.policy_id, field="policy_id"
+        )
         if of_job and row["policy_rows"] is None:
             raise InputError(f"job {of_job} has no policy; its state is {row['state']}", field="policy_id")
-    return stored_rows.hold(connection, problems, request.problem_id, field="problem_id")["name"]
+    return resources.lock_shared(connection, problems, request.problem_id, field="problem_id")["name"]

@@ -3,11 +3,10 @@
 import hashlib
 import secrets
 
-from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select, update
 
-from cmdpkit.results.http_records import KeyInfo, Page
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store.encoding import stored_rows
+from cmdpkit_app.store import resources
 from cmdpkit_app.store.sql.database import Database, Now
 from cmdpkit_app.store.sql.schema import keys, sessions
 
@@ -15,6 +14,7 @@ KEY_FILE = "api-key"
 SESSION_SECONDS = 14 * 86_400
 
 _ACTIVE = select(keys.c.id).where(keys.c.revoked_at.is_(None))
+_REVOKE = update(keys).where(keys.c.revoked_at.is_(None)).values(revoked_at=Now())
 _BY_KEY = _ACTIVE.where(keys.c.digest == bindparam("digest"))
 _BY_SESSION = _ACTIVE.join(sessions).where(
     sessions.c.digest == bindparam("digest"), sessions.c.expires_at > Now()
@@ -24,21 +24,13 @@ _BY_SESSION = _ACTIVE.join(sessions).where(
 def create_key(connection: Connection, name: str) -> tuple[RowMapping, str]:
     """The key's row, and the key itself, which cannot be read again."""
     key = _new_secret()
-    return stored_rows.add(connection, keys, name=name, digest=_digest(key)), key
-
-
-def list_keys(connection: Connection, limit: int, cursor: str | None = None) -> Page[KeyInfo]:
-    rows, cursor = stored_rows.page(connection, select(keys), limit, cursor)
-    return Page[KeyInfo].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
+    return resources.add(connection, keys, name=name, digest=_digest(key)), key
 
 
 def revoke_key(connection: Connection, key_id: str) -> None:
     """The key's sessions end with it."""
-    revoke = (
-        update(keys).where(keys.c.id == key_id).values(revoked_at=func.coalesce(keys.c.revoked_at, Now()))
-    )
-    if not connection.execute(revoke).rowcount:
-        raise stored_rows.not_found(keys, key_id)
+    resources.get(connection, keys, key_id)
+    connection.execute(_REVOKE.where(keys.c.id == key_id))
 
 
 def find_key(connection: Connection, key: str) -> str | None:
@@ -54,8 +46,7 @@ def first_key(database: Database, settings: Settings) -> str | None:
     with database.write_alone() as connection:
         if settings.api_key:
             key = settings.api_key.get_secret_value()
-            replaced = update(keys).where(keys.c.from_settings, keys.c.digest != _digest(key))
-            connection.execute(replaced.where(keys.c.revoked_at.is_(None)).values(revoked_at=Now()))
+            connection.execute(_REVOKE.where(keys.c.from_settings, keys.c.digest != _digest(key)))
             _register(connection, key, "CMDPKIT_API_KEY")
         else:
             key = _key_in_data_folder(connection, settings)
@@ -96,7 +87,7 @@ def _key_in_data_folder(connection: Connection, settings: Settings) -> str:
 
 def _register(connection: Connection, key: str, name: str) -> None:
     if not connection.scalar(select(keys.c.id).where(keys.c.digest == _digest(key))):
-        stored_rows.add(connection, keys, name=name, digest=_digest(key), from_settings=True)
+        resources.add(connection, keys, name=name, digest=_digest(key), from_settings=True)
 
 
 def _new_secret() -> str:

@@ -1,12 +1,11 @@
 """What a job that succeeded leaves behind: its result, its policy, and the data that the policy saw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select, update
 
 from cmdpkit.algorithms import Output
-from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit_app.store.encoding.chunks import Packed, save_chunks
 from cmdpkit_app.store.encoding.records import pack_policy
 from cmdpkit_app.store.sql.schema import datasets, jobs, lineage
@@ -35,7 +34,7 @@ def pack_output(output: Output) -> PackedOutput:
 
 
 def save_output(connection: Connection, job_id: str, output: PackedOutput) -> None:
-    """Call it in the transaction that marks the job as succeeded, once the fence has held."""
+    """Call it in the transaction that marks the job as succeeded, once its fenced write has held."""
     connection.execute(update(jobs).where(jobs.c.id == job_id), output.columns)
     if output.policy is None:
         return
@@ -46,9 +45,3 @@ def save_output(connection: Connection, job_id: str, output: PackedOutput) -> No
         .where(jobs.c.id == job_id, jobs.c.policy_id.is_(None))
     )
     connection.execute(insert(lineage).from_select(["policy_digest", "job_id", "dataset_digest"], learned))
-
-
-def with_lineage(connection: Connection, policy: AnyPolicy) -> AnyPolicy:
-    """Adds the logs that any job learned this same policy from, which an edited download may not name."""
-    known = select(lineage.c.dataset_digest).where(lineage.c.policy_digest == policy.digest())
-    return replace(policy, learned_from=tuple(sorted({*policy.learned_from, *connection.scalars(known)})))

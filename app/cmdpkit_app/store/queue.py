@@ -1,7 +1,7 @@
-"""The job queue: claims, leases, fenced writes and the sweep.
+"""The job queue: claims, leases, fenced writes, and the requeueing of jobs whose lease ran out.
 
-A claim gives a job its next attempt number and a lease on the database's clock. Every later write names that
-number and holds only while the job is still running under it. So a job may start twice, but commits once.
+A claim gives a job its next attempt number and a lease on the database's clock. The number is a fencing
+token: a write holds only while the job is running under it. So a job may start twice, but commits once.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,8 +17,8 @@ from cmdpkit_app.store.sql.database import Now
 from cmdpkit_app.store.sql.schema import jobs
 
 MAX_CRASHES = 5
-# A worker with a free slot gets this long to take a job before a busy one gives it a trial.
-TRIAL_DELAY_SECONDS = 0.2
+# A worker with a free slot gets this long to take a job before a busy one gives it a time slice.
+SLICE_DELAY_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Claim:
 _other = jobs.alias("other")
 _QUEUED = select(_other.c.id).where(_other.c.state == "queued").limit(1)
 _FENCED = update(jobs).where(
-    jobs.c.id == bindparam("job_id"), jobs.c.attempt == bindparam("fence"), jobs.c.state == "running"
+    jobs.c.id == bindparam("job_id"), jobs.c.attempt == bindparam("token"), jobs.c.state == "running"
 )
 _SUCCEED = _FENCED.values(state="succeeded", finished_at=Now(), progress=1.0)
 _REQUEUED = {"state": "queued", "started_at": None, "progress": 0.0}
@@ -85,12 +85,12 @@ def claim(connection: Connection, lease: float, job_id: str | None = None) -> Cl
 def likeliest_short_job(
     connection: Connection, tried_below: float, busy_kinds: Collection[str]
 ) -> str | None:
-    """The id of the queued job with the shortest failed trial, and of those the newest."""
+    """The id of the queued job that has outlasted the shortest time slice, and of those the newest."""
     return connection.scalar(
         _QUEUED.where(
             _other.c.tried_seconds < tried_below,
             _other.c.kind.not_in(busy_kinds),
-            _other.c.created_at < Now() - TRIAL_DELAY_SECONDS,
+            _other.c.created_at < Now() - SLICE_DELAY_SECONDS,
         ).order_by(_other.c.tried_seconds, _other.c.number.desc())
     )
 
@@ -140,7 +140,7 @@ def release(connection: Connection, claim: Claim) -> None:
     _fenced(connection, _FENCED.values(_REQUEUED), claim)
 
 
-def end_trial(connection: Connection, claim: Claim, seconds: float) -> None:
+def end_slice(connection: Connection, claim: Claim, seconds: float) -> None:
     """Release a job, and note that it and the others of its kind need more than so many seconds."""
     release(connection, claim)
     alike = (jobs.c.state == "queued", jobs.c.kind == claim.kind, jobs.c.tried_seconds < seconds)
@@ -151,7 +151,7 @@ def record_crash(connection: Connection, claim: Claim, cause: str) -> None:
     _fenced(connection, _FENCED.values(_after_crash(cause)), claim)
 
 
-def sweep(connection: Connection) -> Sequence[str]:
+def requeue_expired(connection: Connection) -> Sequence[str]:
     """Count a crash against each job whose lease has run out. Returns their ids."""
     expired = select(_other.c.id).where(_other.c.state == "running", _other.c.lease_expires_at < Now())
     return connection.scalars(
@@ -175,4 +175,4 @@ def _after_crash(cause: str) -> dict[str, Any]:
 
 
 def _fenced(connection: Connection, statement: Update, claim: Claim) -> bool:
-    return connection.execute(statement, {"job_id": claim.id, "fence": claim.attempt}).rowcount == 1
+    return connection.execute(statement, {"job_id": claim.id, "token": claim.attempt}).rowcount == 1

@@ -1,6 +1,6 @@
-"""The roll of live workers, which readiness and the metrics read."""
+"""The register of live workers, which readiness and the metrics read."""
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from cmdpkit_app.store.sql.database import Now
 from cmdpkit_app.store.sql.schema import workers
@@ -13,7 +13,8 @@ def announce(connection: Connection, name: str, *, slots: int, warm: bool, lease
         connection.execute(insert(workers).values(id=name, **status))
 
 
-def has_warm_worker(connection: Connection, name_prefix: str) -> bool:
+def ready_slots(connection: Connection, name_prefix: str = "") -> int:
+    """How many jobs can run at once, on workers that are alive and have compiled their kernels."""
     named = workers.c.id.startswith(name_prefix, autoescape=True)
-    query = select(workers.c.id).where(named, workers.c.warm, workers.c.expires_at > Now())
-    return connection.scalar(query) is not None
+    slots = select(func.sum(workers.c.slots)).where(named, workers.c.warm, workers.c.expires_at > Now())
+    return connection.scalar(slots) or 0

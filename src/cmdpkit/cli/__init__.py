@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line: a module to each group of commands, and the arguments and output that they share."""
 
 import sys
 

@@ -1,9 +1,11 @@
 """The arguments that local and remote commands share."""
 
 import json
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,13 +37,9 @@ def _in_existing_folder(path: Path | None) -> Path | None:
     return path
 
 
-ProblemFile = Annotated[
-    Path, typer.Argument(exists=True, dir_okay=False, metavar="PROBLEM.json", help="The problem's spec.")
-]
+ColumnNames = dict[str, str | None]
 TransitionsFile = Annotated[Path | None, _input_file("The model, as a table.")]
-DataFile = Annotated[Path | None, _input_file("A log to learn from.")]
-EvaluatedFile = Annotated[Path | None, _input_file("A policy to judge, on the log or else on the model.")]
-Columns = Annotated[
+ColumnFlags = Annotated[
     list[str] | None,
     typer.Option(
         "--column",
@@ -55,17 +53,6 @@ LastRow = Annotated[
         metavar="terminated|truncated", help="How an episode's last row ends, if the log does not say."
     ),
 ]
-AlgorithmName = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="By default evaluate with --evaluate, adaptive-dpdl with --data, and else plan."
-    ),
-]
-Options = Annotated[
-    list[str] | None,
-    typer.Option("--option", "-o", metavar="NAME=VALUE", help="An option of the algorithm, as in psi=8."),
-]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 PolicyOut = Annotated[
     Path | None,
@@ -78,7 +65,48 @@ RequireCertified = Annotated[
 ]
 
 
-def parse_columns(assignments: list[str] | None) -> dict[str, str | None]:
+@dataclass
+class SolveCommand(ABC):
+    """What `solve` and `remote solve` both take. Typer reads the fields, and runs it by building it."""
+
+    problem: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, metavar="PROBLEM.json", help="The problem's spec.")
+    ]
+    transitions: TransitionsFile = None
+    data: Annotated[Path | None, _input_file("A log to learn from.")] = None
+    evaluate: Annotated[Path | None, _input_file("A policy to judge, on the log or else on the model.")] = (
+        None
+    )
+    columns: ColumnFlags = None
+    last_row: LastRow = None
+    algorithm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="By default evaluate with --evaluate, adaptive-dpdl with --data, and else plan.",
+        ),
+    ] = None
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--option", "-o", metavar="NAME=VALUE", help="An option of the algorithm, as in psi=8."),
+    ] = None
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")] = 0
+    policy: PolicyOut = None
+    as_json: AsJson = False
+    require_certified: RequireCertified = False
+
+    def __post_init__(self) -> None:
+        inputs = filter(None, (self.problem, self.transitions, self.data, self.evaluate))
+        if self.policy and self.policy.exists() and any(map(self.policy.samefile, inputs)):
+            raise InputError(f"--policy would overwrite the input {self.policy}")
+        of_model, of_log = table_columns(self.columns, self.last_row, self.transitions, self.data)
+        self.run(of_model, of_log, _parse_options(self.options))
+
+    @abstractmethod
+    def run(self, of_model: ColumnNames, of_log: ColumnNames, options: dict[str, Any]) -> None: ...
+
+
+def parse_columns(assignments: list[str] | None) -> ColumnNames:
     return {ours: theirs or None for ours, theirs in _split(assignments, "--column").items()}
 
 
@@ -91,7 +119,7 @@ def refuse_unused(needed: str, flags: Mapping[str, object]) -> None:
 
 def table_columns(
     assignments: list[str] | None, last_row: str | None, transitions: Path | None, data: Path | None
-) -> tuple[dict[str, str | None], dict[str, str | None]]:
+) -> tuple[ColumnNames, ColumnNames]:
     """The mappings for the model and for the log."""
     if data:
         return {}, parse_columns(assignments)
@@ -101,18 +129,13 @@ def table_columns(
     return parse_columns(assignments), {}
 
 
-def parse_options(assignments: list[str] | None) -> dict[str, Any]:
+def _parse_options(assignments: list[str] | None) -> dict[str, Any]:
     """A value is JSON if it can be, and otherwise text."""
     options: dict[str, Any] = _split(assignments, "--option")
     for name, text in options.items():
         with suppress(json.JSONDecodeError):
             options[name] = json.loads(text, object_pairs_hook=lambda pairs: _once_each(pairs, "--option"))
     return options
-
-
-def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(path and path.samefile(output) for path in inputs):
-        raise InputError(f"--policy would overwrite the input {output}")
 
 
 def _split(assignments: list[str] | None, flag: str) -> dict[str, str]:

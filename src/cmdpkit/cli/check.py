@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import cmdpkit
 from cmdpkit.cli import arguments, output
+from cmdpkit.results.summary import format_budget, format_list, format_table
 
 if TYPE_CHECKING:
     from cmdpkit.data.problem import Problem
@@ -21,13 +23,10 @@ def check(
         typer.Option("--as", help="By default a .json file is a problem, and any other a log."),
     ] = None,
     transitions: arguments.TransitionsFile = None,
-    columns: arguments.Columns = None,
+    columns: arguments.ColumnFlags = None,
     last_row: arguments.LastRow = None,
 ) -> None:
     """Read a file and show what was understood."""
-    import cmdpkit
-    from cmdpkit.results.summary import format_list
-
     read: Log | Problem | Policy
     match kind or ("problem" if transitions or file.suffix.lower() == ".json" else "log"):
         case "problem":
@@ -53,8 +52,6 @@ def _log(log: "Log") -> Iterator[str]:
 
 
 def _problem(problem: "Problem") -> Iterator[str]:
-    from cmdpkit.results.summary import format_budget, format_list
-
     spec, table = problem.spec, problem.transitions
     criterion = ", ".join(f"{name} {value}" for name, value in spec.criterion.model_dump().items())
     yield (
@@ -67,8 +64,6 @@ def _problem(problem: "Problem") -> Iterator[str]:
 
 
 def _policy(policy: "Policy") -> Iterator[str]:
-    from cmdpkit.results.summary import format_table
-
     yield f"A policy of {len(policy):,} rows."
     yield _labels(policy)
     first = policy.columns(slice(10))
@@ -76,8 +71,6 @@ def _policy(policy: "Policy") -> Iterator[str]:
 
 
 def _transitions(table: "Transitions") -> Iterator[str]:
-    from cmdpkit.results.summary import format_table
-
     yield _labels(table)
     signals = [(name, values.min(), values.mean(), values.max()) for name, values in table.signals.items()]
     yield format_table(("Signal", "Least", "Mean", "Greatest"), signals, most=len(signals))

@@ -11,7 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(solve.solve)
+app.command("solve")(solve.LocalSolve)
 app.command()(check.check)
 app.command()(service.serve)
 app.command()(service.worker)

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from cmdpkit.results.summary import format_input_notes
+from cmdpkit.tables.writing import csv_chunks
+
 if TYPE_CHECKING:
     from cmdpkit.policies.protocol import AnyPolicy
     from cmdpkit.results.result import Result
@@ -44,8 +47,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 
 def write_policy(policy: "AnyPolicy | None", path: Path) -> None:
-    from cmdpkit.tables.writing import csv_chunks
-
     if policy is None:
         print("There is no policy to write.", file=sys.stderr)
         return
@@ -55,14 +56,12 @@ def write_policy(policy: "AnyPolicy | None", path: Path) -> None:
 
 def show_input_notes(notes: Iterable[str]) -> None:
     """On standard error, so that they are seen beside JSON too."""
-    from cmdpkit.results.summary import format_input_notes
-
     if text := format_input_notes(notes):
         sys.stdout.flush()
         print(f"\n{printable(text)}", file=sys.stderr)
 
 
-def finish(result: "Result", *, as_json: bool, require_certified: bool, notes: Iterable[str] = ()) -> None:
+def finish(result: "Result", as_json: bool, require_certified: bool, notes: Iterable[str] = ()) -> None:
     if as_json:
         print(result.model_dump_json(indent=2, ensure_ascii=True))
     else:

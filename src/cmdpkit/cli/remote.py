@@ -1,16 +1,17 @@
 """The commands that talk to a running service."""
 
 import sys
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+import cmdpkit
 from cmdpkit.cli import arguments, output
-
-if TYPE_CHECKING:
-    from cmdpkit.client import Client
+from cmdpkit.cli.arguments import ColumnNames
+from cmdpkit.results.summary import format_table
 
 # Long enough to ride out a restart, and short enough for someone who mistyped the URL.
 RETRY_SECONDS = 10
@@ -23,49 +24,37 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="In place of CMDPKIT_URL.")]
 
 
-@app.command()
-def solve(
-    problem: arguments.ProblemFile,
-    transitions: arguments.TransitionsFile = None,
-    data: arguments.DataFile = None,
-    evaluate: arguments.EvaluatedFile = None,
-    columns: arguments.Columns = None,
-    last_row: arguments.LastRow = None,
-    algorithm: arguments.AlgorithmName = None,
-    options: arguments.Options = None,
-    seed: arguments.Seed = 0,
-    policy: arguments.PolicyOut = None,
-    as_json: arguments.AsJson = False,
-    require_certified: arguments.RequireCertified = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait.")] = False,
-    url: Url = None,
-) -> None:
+@app.command("solve")
+@dataclass
+class RemoteSolve(arguments.SolveCommand):
     """Upload the files, run a job and show its result."""
-    from cmdpkit.algorithms import default_algorithm
 
-    arguments.refuse_overwriting(policy, problem, transitions, data, evaluate)
-    if detach and (policy or as_json or require_certified):
-        raise typer.BadParameter("--detach gives no result; pass the result's options to `remote result`")
-    chosen = arguments.parse_options(options)
-    of_model, of_log = arguments.table_columns(columns, last_row, transitions, data)
-    with _connect(url) as client:
-        stored = client.upload_problem(problem, transitions, columns=of_model)
-        dataset = client.upload_dataset(data, columns=of_log, last_row=last_row) if data else None
-        judged = client.upload_policy(evaluate) if evaluate else None
-        output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
-        job = client.submit(
-            algorithm or default_algorithm(has_data=bool(data), has_policy=bool(evaluate)),
-            stored.id,
-            dataset.id if dataset else None,
-            policy_id=judged.id if judged else None,
-            options=chosen,
-            seed=seed,
-        )
-    if detach:
-        print(job.id)
-    else:
-        print(f"Job {job.id}", file=sys.stderr)
-        result(job.id, policy, None, as_json, require_certified, url)
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait.")] = False
+    url: Url = None
+
+    def run(self, of_model: ColumnNames, of_log: ColumnNames, options: dict[str, Any]) -> None:
+        from cmdpkit.algorithms import default_algorithm
+
+        if self.detach and (self.policy or self.as_json or self.require_certified):
+            raise typer.BadParameter("--detach gives no result; pass the result's options to `remote result`")
+        with _connect(self.url) as client:
+            stored = client.upload_problem(self.problem, self.transitions, columns=of_model)
+            dataset = self.data and client.upload_dataset(self.data, columns=of_log, last_row=self.last_row)
+            judged = self.evaluate and client.upload_policy(self.evaluate)
+            output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
+            job = client.submit(
+                self.algorithm or default_algorithm(has_data=bool(dataset), has_policy=bool(judged)),
+                stored.id,
+                dataset.id if dataset else None,
+                policy_id=judged.id if judged else None,
+                options=options,
+                seed=self.seed,
+            )
+        if self.detach:
+            print(job.id)
+        else:
+            print(f"Job {job.id}", file=sys.stderr)
+            result(job.id, self.policy, None, self.as_json, self.require_certified, self.url)
 
 
 @app.command()
@@ -91,7 +80,7 @@ def result(
             output.write_policy(None, policy)
         if curves:
             client.download(job_id, "curves", curves)
-    output.finish(found, as_json=as_json, require_certified=require_certified)
+    output.finish(found, as_json, require_certified)
 
 
 @app.command()
@@ -101,8 +90,6 @@ def jobs(
     url: Url = None,
 ) -> None:
     """List the newest jobs."""
-    from cmdpkit.results.summary import format_table
-
     with _connect(url) as client:
         rows = [
             (
@@ -126,7 +113,5 @@ def cancel(job_id: JobId, url: Url = None) -> None:
         output.show(f"Job {job_id}: {client.cancel(job_id).state}")
 
 
-def _connect(url: str | None) -> "Client":
-    from cmdpkit.client import Client
-
-    return Client(url, retry_for=RETRY_SECONDS)
+def _connect(url: str | None) -> "cmdpkit.Client":
+    return cmdpkit.Client(url, retry_for=RETRY_SECONDS)

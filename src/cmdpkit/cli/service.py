@@ -41,8 +41,8 @@ def serve(
     """Run the API and the dashboard. Unless CMDPKIT_BROKER_URL is set, run the jobs too."""
     settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers)
     with _until_asked_to_stop(settings, runs_jobs=not settings.broker_url) as database:
-        from cmdpkit_app.api.app import create_app
-        from cmdpkit_app.server import Server
+        from cmdpkit_app.server.app import create_app
+        from cmdpkit_app.server.listener import Server
         from cmdpkit_app.store.keys import first_key
         from cmdpkit_worker.pool import Pool
 
@@ -71,10 +71,10 @@ def worker(
     settings = _settings(data_dir=data_dir, workers=workers)
     machine = f"{socket.gethostname()}:"
     if check:
-        from cmdpkit_app.store.workers import has_warm_worker
+        from cmdpkit_app.store.workers import ready_slots
 
-        with _database(settings) as database, database.read() as connection:
-            raise typer.Exit(0 if has_warm_worker(connection, machine) else ExitCode.FAILED)
+        with _database(settings, migrated=False) as database, database.read() as connection:
+            raise typer.Exit(0 if ready_slots(connection, machine) else ExitCode.FAILED)
     if not settings.broker_url:
         raise InputError(
             "a worker needs CMDPKIT_BROKER_URL; without one, `cmdpkit serve` runs the jobs itself"
@@ -91,7 +91,7 @@ def worker(
 
 def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this version. `serve` and `worker` do the same when they start."""
-    with _migrated(_settings(data_dir=data_dir)):
+    with _database(_settings(data_dir=data_dir)):
         print("The database is up to date.")
 
 
@@ -109,7 +109,7 @@ def show_key(data_dir: DataDir = None) -> None:
     from cmdpkit_app.store.keys import first_key
 
     settings = _settings(data_dir=data_dir)
-    with _migrated(settings) as database:
+    with _database(settings) as database:
         key = first_key(database, settings)
     if key is None:
         raise InputError(_REVOKED)
@@ -125,7 +125,7 @@ def create_key(
     from cmdpkit_app.store import keys as store
 
     request = KeyRequest.parse({"name": name})
-    with _migrated(_settings(data_dir=data_dir)) as database, database.write() as connection:
+    with _database(_settings(data_dir=data_dir)) as database, database.write() as connection:
         _, key = store.create_key(connection, request.name)
     print(key)
 
@@ -133,10 +133,11 @@ def create_key(
 @keys.command("list")
 def list_keys(data_dir: DataDir = None) -> None:
     """Print each key's id, state and name."""
-    from cmdpkit_app.store import keys as store
+    from cmdpkit.results.http_records import KeyInfo
+    from cmdpkit_app.store.resources import list_infos
 
-    with _migrated(_settings(data_dir=data_dir)) as database, database.read() as connection:
-        for key in store.list_keys(connection, sys.maxsize - 1).items:
+    with _database(_settings(data_dir=data_dir)) as database:
+        for key in list_infos(database, KeyInfo, sys.maxsize - 1).items:
             show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.name}")
 
 
@@ -147,13 +148,9 @@ def revoke_key(
 ) -> None:
     """Refuse a key from now on, and end its dashboard sessions."""
     from cmdpkit_app.store import keys as store
-    from cmdpkit_app.store.sql.errors import NotFoundError
 
-    with _migrated(_settings(data_dir=data_dir)) as database, database.write() as connection:
-        try:
-            store.revoke_key(connection, key_id)
-        except NotFoundError as error:
-            raise InputError(str(error)) from None
+    with _database(_settings(data_dir=data_dir)) as database, database.write() as connection:
+        store.revoke_key(connection, key_id)
 
 
 def _settings(**options: Any) -> "Settings":
@@ -181,25 +178,23 @@ def _configure_numerics(settings: "Settings") -> None:
 
 
 @contextmanager
-def _database(settings: "Settings") -> Iterator["Database"]:
+def _database(settings: "Settings", *, migrated: bool = True) -> Iterator["Database"]:
     from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
+    from cmdpkit_app.store.sql.errors import NotFoundError
 
     database = Database(settings)
     try:
+        if migrated:
+            from cmdpkit_app.store.sql.migrate import migrate
+
+            migrate(database)
         yield database
     except UNAVAILABLE as error:
         raise ServiceError(f"the database cannot be reached: {str(error).splitlines()[0]}") from None
+    except NotFoundError as error:
+        raise InputError(str(error)) from None
     finally:
         database.close()
-
-
-@contextmanager
-def _migrated(settings: "Settings") -> Iterator["Database"]:
-    from cmdpkit_app.store.sql.migrate import migrate
-
-    with _database(settings) as database:
-        migrate(database)
-        yield database
 
 
 @contextmanager
@@ -207,16 +202,16 @@ def _until_asked_to_stop(settings: "Settings", *, runs_jobs: bool) -> Iterator["
     """Set this process up as a service, and wait for its database. Ctrl-C or SIGTERM ends the block."""
     _configure_numerics(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _database(settings) as database:
+    with suppress(KeyboardInterrupt), _database(settings, migrated=False) as database:
         from cmdpkit_app.logs import configure_logging
         from cmdpkit_app.store.sql.migrate import migrate
-        from cmdpkit_worker.process import start_template
-        from cmdpkit_worker.retry import patiently
+        from cmdpkit_worker.process import start_fork_server
+        from cmdpkit_worker.retry import with_retries
 
         configure_logging(settings.log_level)
         if runs_jobs:
-            start_template()
-        patiently(lambda: migrate(database))
+            start_fork_server()
+        with_retries(lambda: migrate(database))
         yield database
 
 

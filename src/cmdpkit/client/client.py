@@ -7,12 +7,13 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from urllib.parse import quote
 
+import cmdpkit
 from cmdpkit.client.connection import Connection
 from cmdpkit.common.record import Record
 from cmdpkit.data.problem import Problem
@@ -36,14 +37,14 @@ from cmdpkit.tables.writing import csv_chunks
 if TYPE_CHECKING:
     import pandas as pd
 
-Table: TypeAlias = "str | Path | pd.DataFrame | Transitions | Policy"
+Tabular: TypeAlias = "str | Path | pd.DataFrame | Transitions | Policy"
 Reply = TypeVar("Reply", bound=Record)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LONGEST_POLL = 30
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """`url` and `key` default to CMDPKIT_URL and CMDPKIT_API_KEY.
 
     While the service is away or busy, a call keeps trying for `retry_for` seconds. Then, and for any
@@ -58,9 +59,6 @@ class Client:
             )
         self._connection = Connection(url or os.environ.get("CMDPKIT_URL", DEFAULT_URL), key, retry_for)
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -70,7 +68,7 @@ class Client:
     def upload_problem(
         self,
         problem: Problem | Mapping[str, Any] | str | Path,
-        transitions: "Table | None" = None,
+        transitions: "Tabular | None" = None,
         *,
         columns: ColumnMapping | None = None,
     ) -> ProblemInfo:
@@ -78,18 +76,18 @@ class Client:
             transitions = problem.transitions if transitions is None else transitions
             problem = problem.spec.model_dump(mode="json")
         spec = json.dumps(dict(problem)).encode() if isinstance(problem, Mapping) else problem
-        fields = {"columns": _columns_field(transitions, MODEL, columns)}
+        named = _columns_field(transitions, MODEL, columns)
         return self._upload(
-            ProblemInfo, "problems", {"spec": spec, "transitions": transitions}, _given(fields)
+            ProblemInfo, "problems", {"spec": spec, "transitions": transitions}, columns=named
         )
 
     def upload_dataset(
-        self, log: Table, *, columns: ColumnMapping | None = None, last_row: str | None = None
+        self, log: Tabular, *, columns: ColumnMapping | None = None, last_row: str | None = None
     ) -> DatasetInfo:
-        fields = {"columns": _columns_field(log, LOG, columns), "last_row": last_row}
-        return self._upload(DatasetInfo, "datasets", {"file": log}, _given(fields))
+        named = _columns_field(log, LOG, columns)
+        return self._upload(DatasetInfo, "datasets", {"file": log}, columns=named, last_row=last_row)
 
-    def upload_policy(self, policy: Table) -> PolicyInfo:
+    def upload_policy(self, policy: Tabular) -> PolicyInfo:
         return self._upload(PolicyInfo, "policies", {"file": policy})
 
     def submit(
@@ -178,11 +176,9 @@ class Client:
         Path(path).write_bytes(reply.content)
 
     def policy(self, job_id: str) -> Policy:
-        from cmdpkit.tables.policies import read_policy  # only this method needs a table reader
-
         with TemporaryDirectory() as folder:
             self.download(job_id, "policy", path := Path(folder, "policy.csv"))
-            return read_policy(path)
+            return cmdpkit.read_policy(path)
 
     def delete(self, kind: Literal["problems", "datasets", "policies", "jobs"], resource_id: str) -> None:
         self._connection.send("DELETE", _path(kind, resource_id), repeatable=False)
@@ -197,15 +193,17 @@ class Client:
         self,
         reply: type[Reply],
         kind: str,
-        parts: Mapping[str, "Table | bytes | None"],
-        fields: Mapping[str, Any] | None = None,
+        parts: Mapping[str, "Tabular | bytes | None"],
+        **fields: str | None,
     ) -> Reply:
         with ExitStack() as opened:
             files = {name: opened.enter_context(_open(part)) for name, part in _given(parts).items()}
-            return self._call(reply, "POST", f"/v1/{kind}", files=files, data=fields, repeatable=False)
+            return self._call(
+                reply, "POST", f"/v1/{kind}", files=files, data=_given(fields), repeatable=False
+            )
 
 
-def _columns_field(table: "Table | None", layout: Layout, columns: ColumnMapping | None) -> str | None:
+def _columns_field(table: "Tabular | None", layout: Layout, columns: ColumnMapping | None) -> str | None:
     """A table that was read already keeps its roles, whatever its signals are called."""
     mapping = dict(columns or {})
     if isinstance(table, Transitions):
@@ -214,7 +212,7 @@ def _columns_field(table: "Table | None", layout: Layout, columns: ColumnMapping
     return json.dumps(mapping) if mapping else None
 
 
-def _open(part: "Table | bytes") -> IO[bytes]:
+def _open(part: "Tabular | bytes") -> IO[bytes]:
     if isinstance(part, str | Path):
         return Path(part).open("rb")
     if isinstance(part, Transitions | Policy):

@@ -1,18 +1,19 @@
-"""A result as plain text, which opens with the verdict."""
+"""A result as plain text, which opens with the verdict. It loads no record, so that `--help` can load it."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from cmdpkit.data.spec import Constraint
-from cmdpkit.results.certificate import Certificate, ConstraintReport
-from cmdpkit.results.offline import Advice, Behaviour
-from cmdpkit.results.planning import Frontier
-
 if TYPE_CHECKING:
+    from cmdpkit.data.spec import Constraint
+    from cmdpkit.results.certificate import Certificate, ConstraintReport
+    from cmdpkit.results.offline import Advice, Behaviour
+    from cmdpkit.results.planning import Frontier
     from cmdpkit.results.result import Objective, Result
 
 
-def summarise(result: "Result") -> str:
+def summarise(result: Result) -> str:
     return "\n\n".join(filter(None, _sections(result)))
 
 
@@ -41,7 +42,7 @@ def format_input_notes(notes: Iterable[str]) -> str:
     return format_list("How the inputs were read:", notes)
 
 
-def _sections(result: "Result") -> Iterator[str]:
+def _sections(result: Result) -> Iterator[str]:
     yield result.certificate.reason
     yield _objective(result)
     yield _constraints(result.certificate)
@@ -62,7 +63,7 @@ def _sections(result: "Result") -> Iterator[str]:
     yield format_list("Notes:", result.notes)
 
 
-def _objective(result: "Result") -> str:
+def _objective(result: Result) -> str:
     objective, exact = result.objective, result.certificate.basis == "model"
     lines = [f"Outcome: {result.outcome.replace('_', ' ')}"]
     if result.plan and result.plan.stopped_early is False:
@@ -82,7 +83,7 @@ def _objective(result: "Result") -> str:
     return "\n".join(lines)
 
 
-def _statement(objective: "Objective") -> str:
+def _statement(objective: Objective) -> str:
     if objective.diverges_to == "infinity":
         return f"{objective.signal} grows without limit (infinity)"
     if objective.diverges_to == "-infinity":

@@ -7,7 +7,7 @@ from starlette.responses import PlainTextResponse
 from cmdpkit.common.record import Record
 from cmdpkit_app.api.dependencies import ServiceDep
 from cmdpkit_app.api.errors import RETRY_SOON
-from cmdpkit_app.store.status import ready_slots
+from cmdpkit_app.store.workers import ready_slots
 
 router = APIRouter(tags=["operation"])
 

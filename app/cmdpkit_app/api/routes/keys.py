@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from cmdpkit.results.http_records import KeyInfo, KeyRequest, NewKey, Page
 from cmdpkit_app.api.access import COOKIE, bearer_key, unauthorised
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
-from cmdpkit_app.store import keys
+from cmdpkit_app.store import keys, resources
 
 router = APIRouter(tags=["access"])
 
@@ -15,13 +15,12 @@ def create_key(request: KeyRequest, service: ServiceDep) -> NewKey:
     """Make a key. Only its digest is stored, so this reply is the one chance to read it."""
     with service.database.write() as connection:
         row, key = keys.create_key(connection, request.name)
-    return NewKey.model_validate({**row, "key": key}, extra="ignore")
+    return resources.describe(NewKey, {**row, "key": key})
 
 
 @router.get("/keys")
 def list_keys(paging: Paging, service: ServiceDep) -> Page[KeyInfo]:
-    with service.database.read() as connection:
-        return keys.list_keys(connection, paging.limit, paging.cursor)
+    return resources.list_infos(service.database, KeyInfo, paging.limit, paging.cursor)
 
 
 @router.delete("/keys/{key_id}", status_code=204)

@@ -16,9 +16,11 @@ from cmdpkit.results.certificate import Certificate
 from cmdpkit.results.http_records import Curves, Page, PolicyPage
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.downloads import ALSO_CSV, CurvesQuery, PolicyQuery, curves_reply, policy_reply
+from cmdpkit_app.api.routes.stored import add_list_and_read
 from cmdpkit_app.store import learners
 
 router = APIRouter(prefix="/learners", tags=["learners"])
+add_list_and_read(router, LearnerInfo, "learner", "read_learner")
 
 PolicyFilter = Annotated[PolicyQuery, Query()]
 
@@ -27,16 +29,6 @@ PolicyFilter = Annotated[PolicyQuery, Query()]
 def create_learner(request: LearnerRequest, service: ServiceDep) -> LearnerInfo:
     """Start a learner, whose first policy is uniform."""
     return learners.create_learner(service.database, request)
-
-
-@router.get("")
-def list_learners(paging: Paging, service: ServiceDep) -> Page[LearnerInfo]:
-    return learners.list_learners(service.database, paging.limit, paging.cursor)
-
-
-@router.get("/{learner_id}")
-def read_learner(learner_id: PathId, service: ServiceDep) -> LearnerInfo:
-    return learners.get_learner(service.database, learner_id)
 
 
 @router.delete("/{learner_id}", status_code=204)

@@ -1,6 +1,6 @@
 """Problems: a spec and, if it is known, a model."""
 
-from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, UploadFile
@@ -8,16 +8,19 @@ from pydantic_core import to_json
 
 from cmdpkit.common.record import Record
 from cmdpkit.data.spec import Spec
-from cmdpkit.results.http_records import Page, ProblemInfo
+from cmdpkit.results.http_records import ProblemInfo
 from cmdpkit.tables.problems import read_problem
 from cmdpkit_app.api.body_limit import check_size, is_multipart, spec_limit
-from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
+from cmdpkit_app.api.dependencies import PathId, ServiceDep
+from cmdpkit_app.api.routes.stored import add_input_deletion, add_list_and_read
 from cmdpkit_app.api.service import Service
-from cmdpkit_app.api.uploads import Columns, Table, on_disk, refuse_repeated_parts
+from cmdpkit_app.api.uploads import ColumnsField, TableFile, read_upload, refuse_repeated_parts
 from cmdpkit_app.settings import MB
 from cmdpkit_app.store import inputs
 
 router = APIRouter(prefix="/problems", tags=["problems"])
+add_list_and_read(router, ProblemInfo, "problem", "read_problem_info")
+add_input_deletion(router, ProblemInfo, "problem", ", or a learner,")
 
 
 class InlineProblem(Spec):
@@ -30,9 +33,9 @@ class InlineProblem(Spec):
 class ProblemForm(Record):
     spec: UploadFile | str
     """The spec, as JSON."""
-    transitions: Table | None = None
+    transitions: TableFile | None = None
     """The model, as a table."""
-    columns: Columns = None
+    columns: ColumnsField = None
 
 
 # FastAPI cannot declare two kinds of body for one route, so this one reads its own.
@@ -50,26 +53,10 @@ async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
         return await service.read_table(lambda: _add_from_form(form, service))
 
 
-@router.get("")
-def list_problems(paging: Paging, service: ServiceDep) -> Page[ProblemInfo]:
-    return inputs.list_inputs(service.database, ProblemInfo, paging.limit, paging.cursor)
-
-
-@router.get("/{problem_id}")
-def read_problem_info(problem_id: PathId, service: ServiceDep) -> ProblemInfo:
-    return inputs.get_input(service.database, ProblemInfo, problem_id)
-
-
 @router.get("/{problem_id}/spec", response_model=Spec)
 def read_spec(problem_id: PathId, service: ServiceDep) -> Response:
     """The whole spec, without the model."""
     return Response(to_json(inputs.get_spec(service.database, problem_id)), media_type="application/json")
-
-
-@router.delete("/{problem_id}", status_code=204)
-def delete_problem(problem_id: PathId, service: ServiceDep) -> None:
-    """Refused while a job that has not finished, or a learner, needs it."""
-    inputs.delete_input(service.database, ProblemInfo, problem_id)
 
 
 def _add_from_form(form: ProblemForm, service: Service) -> ProblemInfo:
@@ -78,6 +65,6 @@ def _add_from_form(form: ProblemForm, service: Service) -> ProblemInfo:
     else:
         check_size(form.spec.size or 0, *spec_limit(service.settings))
         spec = form.spec.file.read()
-    with on_disk(form.transitions) if form.transitions else nullcontext() as path:
-        problem = read_problem(spec, path, columns=form.columns, max_bytes=service.settings.max_table_bytes)
+    read = partial(read_problem, spec, columns=form.columns)
+    problem = read_upload(form.transitions, read, service) if form.transitions else read()
     return inputs.add_problem(service.database, problem)

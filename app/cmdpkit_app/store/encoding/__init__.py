@@ -1,1 +1,1 @@
-"""How values become rows and chunks, and come back."""
+"""How large values become chunks, and come back. What a release wrote must stay readable."""

@@ -74,7 +74,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction, committed when the block ends. Do slow work before it, and never nest two."""
-        with self._turn_to_write(), self.engine.begin() as connection:
+        with self._writer_lock(), self.engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             yield connection
 
@@ -89,13 +89,13 @@ class Database:
     def enable_write_ahead_log(self) -> None:
         """Let SQLite's readers work beside its writer. The file remembers this."""
         if self.is_sqlite:
-            with self._turn_to_write(), self.read() as connection:
+            with self._writer_lock(), self.read() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def close(self) -> None:
         self.engine.dispose()
 
-    def _turn_to_write(self) -> AbstractContextManager[Any]:
+    def _writer_lock(self) -> AbstractContextManager[Any]:
         """Before 3.51.3, SQLite can corrupt a write-ahead log if one connection commits while another
         checkpoints. A checkpoint runs inside a commit, after SQLite's own lock is released, so a lock
         that is held until the commit returns rules this out. Readers never wait for it.

@@ -17,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
 )
 
 from cmdpkit.results.http_records import UNFINISHED, JobState
@@ -147,4 +148,36 @@ sessions = Table(
     Column("digest", Text, primary_key=True),
     Column("key_id", ForeignKey("keys.id"), nullable=False),
     Column("expires_at", Double, nullable=False),
+)
+
+# A learner's counts and each frozen policy are in `chunks`.
+learners = resource_table(
+    "learners",
+    Column("problem_id", ForeignKey("problems.id"), nullable=False, index=True),
+    Column("options", JSON, nullable=False),
+    *(
+        Column(counter, BigInteger, nullable=False, default=0)
+        for counter in ("episodes", "steps", "points", "freezes", "version")
+    ),
+)
+
+frozen_policies = resource_table(
+    "frozen_policies",
+    Column("learner_id", ForeignKey("learners.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("learned_from", BigInteger, nullable=False),
+    Column("trial", JSON, nullable=False),
+)
+
+# A learner and its frozen policies share one set of ids, so a batch that trained a policy cannot certify it.
+batches = Table(
+    "batches",
+    metadata,
+    Column("learner_id", ForeignKey("learners.id", ondelete="CASCADE"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("episodes", BigInteger, nullable=False),
+    # A batch that was learned from adds a point to the curves.
+    Column("point_index", BigInteger),
+    Column("point", JSON),
+    UniqueConstraint("learner_id", "point_index"),
 )

@@ -35,7 +35,7 @@ _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _INDEX = re.compile(r"|Unnamed: 0")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
-Column = LabelColumn | NumberColumn | TimeColumn
+ColumnReader = LabelColumn | NumberColumn | TimeColumn
 
 
 def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes: int) -> Contents:
@@ -63,7 +63,7 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
         index = (
             NumberColumn("", None, table.delimiter) if is_order_open and _INDEX.fullmatch(names[0]) else None
         )
-        readers: list[tuple[int, Column]] = [
+        readers: list[tuple[int, ColumnReader]] = [
             *times.items(),
             *([(0, index)] if index else []),
             *((roles[role], column) for role, column in (labels | numbers).items()),
@@ -112,7 +112,7 @@ def find_signals(
 
 def header_notes(names: Sequence[str], roles: Mapping[str, int], mapping: ColumnMapping) -> list[str]:
     notes = [
-        f"Column {names[at]!r} was read as {role}."
+        f"ColumnReader {names[at]!r} was read as {role}."
         for role, at in roles.items()
         if role not in mapping and names[at] != role
     ]
@@ -154,7 +154,7 @@ def _blank_rows(batch: RowBlock) -> Flags:
     return blank
 
 
-def _read_rows(table: Table, readers: Sequence[tuple[int, Column]], layout: Layout) -> Codes:
+def _read_rows(table: Table, readers: Sequence[tuple[int, ColumnReader]], layout: Layout) -> Codes:
     """Pass each column to its reader, and return the numbers of the rows."""
     rows = []
     for batch in filled_batches(table):

@@ -4,10 +4,11 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cmdpkit.errors import InputError, LimitError
+from cmdpkit.errors import InputError
 
 UNCALCULATED = "#UNCALCULATED!"
 """What stands in a workbook's cell whose formula was never calculated."""
+UNPACKED_BYTES = "bytes after decompression"
 _NEVER_CALCULATED = (
     "the cell's formula was never calculated. Write its value instead, or open the workbook, recalculate it "
     "(in LibreOffice, with Ctrl+Shift+F9) and save it"
@@ -28,17 +29,13 @@ def cell_error(row: int, column: str, problem: str, kind: type[InputError] = Inp
     return kind(f"row {row}, column {column!r}: {problem}", row=int(row), column=column)
 
 
-def check_unpacked(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise LimitError(f"the file is past the limit of {max_bytes:,} bytes after decompression")
-
-
 @contextmanager
 def refusing_damage(kind: str, *signs: type[Exception]) -> Iterator[None]:
     """Blames the file for the `signs` that its library raises, and for an OSError not from the system."""
+    caught: tuple[type[Exception], ...] = (OSError, *signs)
     try:
         yield
-    except (OSError, *signs) as error:
+    except caught as error:
         is_the_systems = getattr(error, "errno", None) not in (None, errno.EINVAL)  # such as a full disk
         if isinstance(error, InputError) or (is_the_systems and OSError not in signs):
             raise

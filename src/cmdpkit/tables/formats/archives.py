@@ -14,7 +14,7 @@ from typing import IO
 from cmdpkit import limits
 from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError
-from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
+from cmdpkit.tables.common.refusals import UNPACKED_BYTES, refusing_damage
 
 MINARI_FILE = "main_data.hdf5"
 MAX_MEMBERS = 10_000
@@ -52,7 +52,7 @@ def _from_tar(path: Path, target: Path, max_bytes: int) -> Path:
 def _from_zip(path: Path, target: Path, max_bytes: int) -> Path:
     """A workbook is a zip too, and stays as it is."""
     with refusing_damage("zip or xlsx", *_DAMAGE, *_UNREADABLE), zipfile.ZipFile(path) as archive:
-        check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
+        limits.check_limit(UNPACKED_BYTES, sum(member.file_size for member in archive.infolist()), max_bytes)
         if {"[Content_Types].xml", "content.xml"}.intersection(archive.namelist()):
             return path
         files = [member for member in archive.infolist() if not member.is_dir()]
@@ -76,6 +76,6 @@ def _the_table(names: Sequence[str]) -> int:
 def _copy(stream: IO[bytes] | BufferedIOBase, target: Path, max_bytes: int) -> Path:
     with target.open("wb") as file:
         while block := stream.read(2**20):
-            check_unpacked(file.tell() + len(block), max_bytes)
+            limits.check_limit(UNPACKED_BYTES, file.tell() + len(block), max_bytes)
             file.write(block)
     return target

@@ -40,13 +40,11 @@ def read_delimited(path: Path, mapping: ColumnMapping) -> Table:
     header = find_header(path, mapping)
     if header is None:
         raise InputError("the file is empty: it needs a header and rows")
-    notes = skipped_rows_notes(header)
-    if header.delimiter in _DELIMITER_NAMES:
-        notes.append(f"Cells are separated by {_DELIMITER_NAMES[header.delimiter]}.")
-    return table_below(path, header, header.delimiter, notes)
+    name = _DELIMITER_NAMES.get(header.delimiter)
+    return table_below(path, header, header.delimiter, [f"Cells are separated by {name}."] if name else [])
 
 
-def skipped_rows_notes(header: Header) -> list[str]:
+def _skipped_rows_notes(header: Header) -> list[str]:
     """Raises if what stands above the header looks like data."""
     for number, row in enumerate(header.above, 1):
         is_full = len(row) == len(header.names) and len(filled(row)) >= max(3, len(filled(header.names)))
@@ -64,6 +62,7 @@ def skipped_rows_notes(header: Header) -> list[str]:
 
 
 def table_below(path: Path, header: Header, delimiter: str | None, notes: list[str]) -> Table:
+    notes = _skipped_rows_notes(header) + notes
     # Some programs end each row with a delimiter but not the header, or the reverse.
     width = len(header.names)
     if header.below:

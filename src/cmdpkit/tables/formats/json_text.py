@@ -23,6 +23,8 @@ def parse_json(data: bytes | str, *, field: str | None = None) -> Any:
     try:
         text = data.decode("utf-8-sig") if isinstance(data, bytes) else data
         value = _DECODER.decode(text)
+        if text.count("[") + text.count("{") > limits.MAX_NESTING and _depth(text) > limits.MAX_NESTING:
+            raise RecursionError
     except UnicodeDecodeError:
         raise InputError("the JSON is not UTF-8 text: save it with the encoding UTF-8", field=field) from None
     except json.JSONDecodeError as error:
@@ -35,9 +37,8 @@ def parse_json(data: bytes | str, *, field: str | None = None) -> Any:
     except ValueError as error:
         raise InputError(str(error), field=field) from None
     except RecursionError:
-        raise _too_deep(field) from None
-    if text.count("[") + text.count("{") > limits.MAX_NESTING and _depth(text) > limits.MAX_NESTING:
-        raise _too_deep(field)
+        problem = f"the JSON's nesting is past the limit of {limits.MAX_NESTING} levels"
+        raise LimitError(problem, field=field) from None
     return value
 
 
@@ -56,7 +57,3 @@ def _depth(valid_json: str) -> int:
     syntax = np.frombuffer(_STRING.sub(b"", valid_json.encode(errors="replace")), np.uint8)
     brackets = syntax[np.isin(syntax, list(b"[]{}"))]
     return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
-
-
-def _too_deep(field: str | None) -> LimitError:
-    return LimitError(f"the JSON's nesting is past the limit of {limits.MAX_NESTING} levels", field=field)

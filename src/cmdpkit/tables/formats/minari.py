@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
+from cmdpkit.tables.common.refusals import UNPACKED_BYTES, refusing_damage
 from cmdpkit.tables.common.table import RowBlock, Table, row_numbers, text_cells, to_arrow
 
 BATCH_EPISODES = 1_000
@@ -122,7 +122,7 @@ class _Reader:
         # Each value becomes eight bytes, and a compressed chunk is unpacked whole.
         self.size += 8 * dataset.size
         chunk = 8 * np.prod(dataset.chunks or 0, dtype=float)
-        check_unpacked(max(self.size, int(chunk)), self.max_bytes)
+        limits.check_limit(UNPACKED_BYTES, max(self.size, int(chunk)), self.max_bytes)
         limits.check_limit("rows", len(dataset), limits.MAX_ROWS)
         return dataset[()]
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 from cmdpkit import limits
 from cmdpkit.errors import InputError
-from cmdpkit.tables.common.refusals import check_unpacked, refusing_damage
+from cmdpkit.tables.common.refusals import UNPACKED_BYTES, refusing_damage
 from cmdpkit.tables.common.roles import candidates, is_done
 from cmdpkit.tables.common.table import BATCH_CELLS, RowBlock, Table, row_numbers
 from cmdpkit.tables.formats.frames import as_cells
@@ -26,10 +26,12 @@ def read_parquet(path: Path, max_bytes: int) -> Table:
         metadata = parquet.ParquetFile(pa.OSFile(str(path))).metadata
         limits.check_limit("columns", metadata.num_columns, limits.MAX_COLUMNS)
         limits.check_limit("rows", metadata.num_rows, limits.MAX_ROWS)
-        check_unpacked(metadata.num_rows * metadata.num_columns * BYTES_PER_NUMBER, max_bytes)
+        limits.check_limit(
+            UNPACKED_BYTES, metadata.num_rows * metadata.num_columns * BYTES_PER_NUMBER, max_bytes
+        )
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-        check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks), max_bytes)
+        limits.check_limit(UNPACKED_BYTES, sum(chunk.total_uncompressed_size for chunk in chunks), max_bytes)
         schema = metadata.schema.to_arrow_schema()
         # One cell of a list or a structure can be of any size.
         names = [column.name for column in schema if not pa.types.is_nested(column.type)]
@@ -68,7 +70,7 @@ def _batches(
         for block in file.iter_batches(batch_rows, columns=names, use_threads=False):
             block.validate(full=True)
             size += sum(getattr(column, "indices", column).nbytes for column in block.columns)
-            check_unpacked(size, max_bytes)
+            limits.check_limit(UNPACKED_BYTES, size, max_bytes)
             columns = []
             for name in names:
                 column = block.column(name).cast(durations[name]) if name in durations else block.column(name)

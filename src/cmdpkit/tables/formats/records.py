@@ -1,4 +1,4 @@
-"""Rows as objects: JSON Lines, a JSON array, or the inline rows of a spec."""
+"""RecordsByRow as objects: JSON Lines, a JSON array, or the inline rows of a spec."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -14,24 +14,15 @@ from cmdpkit.tables.common.table import BATCH_CELLS, RowBlock, Table, text_cells
 from cmdpkit.tables.formats.json_text import parse_json
 
 MAX_LINE_BYTES = 2**24
-Rows = dict[int, Mapping[object, object]]
-"""By row number."""
+RecordsByRow = dict[int, Mapping[object, object]]
 
 
-def read_json_lines(path: Path) -> Table:
-    return _table(_lines(path))
-
-
-def read_json_array(path: Path) -> Table:
+def json_array(path: Path) -> Iterator[tuple[int, object]]:
     limits.check_limit("bytes of JSON", path.stat().st_size, limits.MAX_JSON_BYTES)
-    return read_records(parse_json(path.read_bytes()))
+    return enumerate(parse_json(path.read_bytes()), 1)
 
 
-def read_records(records: Iterable[object]) -> Table:
-    return _table(enumerate(records, 1))
-
-
-def _lines(path: Path) -> Iterator[tuple[int, object]]:
+def json_lines(path: Path) -> Iterator[tuple[int, object]]:
     with path.open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
             limits.check_limit("bytes in one line", len(line), MAX_LINE_BYTES)
@@ -44,7 +35,7 @@ def _lines(path: Path) -> Iterator[tuple[int, object]]:
                     raise type(error)(message, row=number) from None
 
 
-def _table(records: Iterable[tuple[int, object]]) -> Table:
+def read_records(records: Iterable[tuple[int, object]]) -> Table:
     groups = _groups(records)
     first = next(groups)
     keys = _keys(first)
@@ -65,8 +56,8 @@ def _table(records: Iterable[tuple[int, object]]) -> Table:
     return Table(list(map(str, keys)), batches(), notes=notes)
 
 
-def _groups(records: Iterable[tuple[int, object]]) -> Iterator[Rows]:
-    rows: Rows = {}
+def _groups(records: Iterable[tuple[int, object]]) -> Iterator[RecordsByRow]:
+    rows: RecordsByRow = {}
     cells = 0
     for number, record in records:
         if not isinstance(record, dict | Mapping):
@@ -82,7 +73,7 @@ def _groups(records: Iterable[tuple[int, object]]) -> Iterator[Rows]:
     yield rows
 
 
-def _keys(rows: Rows) -> list[object]:
+def _keys(rows: RecordsByRow) -> list[object]:
     return list(dict.fromkeys(chain.from_iterable(rows.values())))
 
 

@@ -18,7 +18,7 @@ from cmdpkit.tables.common.table import Table
 from cmdpkit.tables.formats import archives
 from cmdpkit.tables.formats.delimited import read_delimited
 from cmdpkit.tables.formats.frames import read_frame
-from cmdpkit.tables.formats.records import read_json_array, read_json_lines, read_records
+from cmdpkit.tables.formats.records import json_array, json_lines, read_records
 
 
 class Frame(Protocol):
@@ -39,7 +39,7 @@ def open_table(source: Source, mapping: ColumnMapping, max_bytes: int) -> Iterat
         with TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True) as scratch:
             yield _with_clean_names(_read_file(Path(source), mapping, Path(scratch), max_bytes))
     elif isinstance(source, list | tuple):
-        yield _with_clean_names(read_records(source))
+        yield _with_clean_names(read_records(enumerate(source, 1)))
     elif hasattr(source, "columns"):
         yield _with_clean_names(read_frame(source))
     else:
@@ -75,9 +75,9 @@ def _read_file(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int
 
         return read_parquet(path, max_bytes)
     if re.match(_JSON_START + rb"\{", head):
-        return read_json_lines(path)
+        return read_records(json_lines(path))
     if re.match(_JSON_START + rb"\[\s*[\[\]{]", head):
-        return read_json_array(path)
+        return read_records(json_array(path))
     return read_delimited(path, mapping)
 
 

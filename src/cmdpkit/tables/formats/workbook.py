@@ -10,7 +10,7 @@ from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.common.roles import ColumnMapping
 from cmdpkit.tables.common.table import Table
 from cmdpkit.tables.formats import workbook_export
-from cmdpkit.tables.formats.delimited import skipped_rows_notes, table_below
+from cmdpkit.tables.formats.delimited import table_below
 from cmdpkit.tables.formats.header import find_header
 
 MAX_SECONDS = 300
@@ -28,7 +28,7 @@ def read_workbook(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: 
         )
     sheet = tables[0] if tables else max(headers, key=lambda sheet: headers[sheet].fit)
     notes = [f"Only the sheet {sheet!r} was read."] if len(headers) > 1 else []
-    return table_below(files[sheet], headers[sheet], None, notes + skipped_rows_notes(headers[sheet]))
+    return table_below(files[sheet], headers[sheet], None, notes)
 
 
 def _export_sheets(path: Path, scratch: Path, max_bytes: int) -> dict[str, Path]:

@@ -21,10 +21,8 @@ DAYS_TO_SHOW_A_WEEK = 14
 
 
 def usual_stride(clock: Clock, starts: Flags) -> float | None:
-    """The seconds from one row to the next, or None if the rows keep no schedule."""
+    """The seconds from one row to the next, or None if they keep no schedule. Some episode has two rows."""
     strides = np.diff(clock.seconds)[~starts[1:]]
-    if not len(strides):
-        return None
     usual = float(np.quantile(strides, 0.5, method="lower"))
     multiple = np.maximum(np.rint(strides / usual), 1)
     whole = np.abs(strides / usual - multiple) <= SLACK + SLACK_PER_STRIDE * multiple

@@ -27,7 +27,7 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
             )
         )
-        self._app = app
+        self._waiter = app.state.service.waiter
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         listener = socket.create_server((settings.host, settings.port), family=family)
         # asyncio sends small replies without delay only on a socket that names its protocol.
@@ -39,5 +39,5 @@ class Server(uvicorn.Server):
         return f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._app.state.service.waiter.release_all()
+        self._waiter.release_all()
         await super().shutdown(sockets)

@@ -28,12 +28,9 @@ _ERRORS = {
 
 
 def build_schema(app: FastAPI) -> Schema:
-    if app.openapi_schema is None:
-        _complete(FastAPI.openapi(app))
-    return FastAPI.openapi(app)
-
-
-def _complete(schema: Schema) -> None:
+    if app.openapi_schema is not None:
+        return app.openapi_schema
+    schema = FastAPI.openapi(app)
     requests = {name: _job_request(name) for name in ALGORITHMS}
     models: list[type[BaseModel]] = [*requests.values(), InlineProblem, ProblemForm, ErrorDetails]
     by_key, added = models_json_schema(
@@ -69,6 +66,7 @@ def _complete(schema: Schema) -> None:
                 operation["security"] = [{"key": []}, {"session": []}]
             for status in _possible_errors(method, path):
                 operation["responses"][str(status)] = {"description": _ERRORS[status], "content": error}
+    return schema
 
 
 def _job_request(name: str) -> type[BaseModel]:

@@ -6,8 +6,9 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessColle
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cmdpkit_app.store import status
+from cmdpkit_app.store.jobs import count_by_state, longest_wait
 from cmdpkit_app.store.sql.database import Database
+from cmdpkit_app.store.workers import ready_slots
 
 
 class Metrics(Collector):
@@ -26,8 +27,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._database.read() as connection:
-            counts = status.jobs_by_state(connection)
-            wait, slots = status.longest_wait(connection), status.ready_slots(connection)
+            counts = count_by_state(connection)
+            wait, slots = longest_wait(connection), ready_slots(connection)
         jobs = GaugeMetricFamily("cmdpkit_jobs", "The stored jobs in each state.", labels=["state"])
         for state, count in counts.items():
             jobs.add_metric([state], count)

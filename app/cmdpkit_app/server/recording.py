@@ -7,7 +7,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cmdpkit_app.api.access import needs_key
-from cmdpkit_app.api.routes.metrics import Metrics
+from cmdpkit_app.api.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 

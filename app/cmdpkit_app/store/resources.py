@@ -1,17 +1,51 @@
 """Adding, reading, listing and deleting the things that users create, whatever their kind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, RowMapping, Select, Table, bindparam, delete, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError
-from cmdpkit.results.http_records import UNFINISHED
+from cmdpkit.online.live_records import LearnerInfo
+from cmdpkit.results.http_records import (
+    UNFINISHED,
+    DatasetInfo,
+    KeyInfo,
+    Page,
+    PolicyInfo,
+    ProblemInfo,
+    Resource,
+)
 from cmdpkit_app.store.encoding.chunks import Packed, delete_chunks, save_chunks
+from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError
-from cmdpkit_app.store.sql.schema import jobs
+from cmdpkit_app.store.sql.schema import datasets, jobs, keys, learners, policies, problems
+
+Info = TypeVar("Info", bound=Resource)
+TABLES: dict[type[Resource], Table] = {
+    ProblemInfo: problems,
+    DatasetInfo: datasets,
+    PolicyInfo: policies,
+    LearnerInfo: learners,
+    KeyInfo: keys,
+}
+
+
+def describe(info: type[Info], row: Mapping[Any, Any]) -> Info:
+    return info.model_validate({**row, **row.get("summary", {})}, extra="ignore")
+
+
+def get_info(database: Database, info: type[Info], resource_id: str) -> Info:
+    with database.read() as connection:
+        return describe(info, get(connection, TABLES[info], resource_id))
+
+
+def list_infos(database: Database, info: type[Info], limit: int, cursor: str | None = None) -> Page[Info]:
+    with database.read() as connection:
+        rows, cursor = page(connection, select(TABLES[info]), limit, cursor)
+    return Page(items=[describe(info, row) for row in rows], next_cursor=cursor)
 
 
 def add(connection: Connection, table: Table, content: Packed | None = None, **columns: Any) -> RowMapping:
@@ -28,7 +62,7 @@ def get(connection: Connection, table: Table, resource_id: str) -> RowMapping:
     return row
 
 
-def hold(connection: Connection, table: Table, resource_id: str, *, field: str) -> RowMapping:
+def lock_shared(connection: Connection, table: Table, resource_id: str, *, field: str) -> RowMapping:
     """A row that a request's body names. Nobody can delete it until the transaction ends."""
     query = _by_id(table).with_for_update(read=True, key_share=True)
     row = connection.execute(query, {"id": resource_id}).mappings().first()

@@ -4,18 +4,20 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.middleware.exceptions import ExceptionMiddleware
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.body_limit import BodyLimitMiddleware
-from cmdpkit_app.api.errors import ErrorMiddleware, replace_default_handlers
-from cmdpkit_app.api.openapi import build_schema
-from cmdpkit_app.api.recording import RecordingMiddleware
+from cmdpkit_app.api.errors import reply_to
 from cmdpkit_app.api.routes import (
     datasets,
     examples,
@@ -30,18 +32,13 @@ from cmdpkit_app.api.routes import (
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.api.uploads import refuse_repeated_parameters
 from cmdpkit_app.dashboard import pages
+from cmdpkit_app.server.openapi import build_schema
+from cmdpkit_app.server.recording import RecordingMiddleware
 from cmdpkit_app.settings import Settings
 
-ROUTERS = (
-    jobs.router,
-    outputs.router,
-    problems.router,
-    datasets.router,
-    policies.router,
-    examples.router,
-    learners.router,
-    keys.router,
-)
+RESOURCES = (jobs, outputs, problems, datasets, policies, examples, learners, keys)
+# FastAPI would answer these two by itself. Any other error rises to the middleware.
+_ERROR_HANDLERS: dict[Any, Any] = {HTTPException: reply_to, RequestValidationError: reply_to}
 
 
 def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
@@ -66,13 +63,13 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
         separate_input_output_schemas=False,
         form_limits={"max_files": 4, "max_fields": 8},
         lifespan=lifespan,
+        exception_handlers=_ERROR_HANDLERS,
         middleware=_middleware(service),
     )
     app.state.service = service
     app.openapi = partial(build_schema, app)  # type: ignore[method-assign]
-    replace_default_handlers(app)
-    for router in ROUTERS:
-        app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_repeated_parameters)])
+    for resource in RESOURCES:
+        app.include_router(resource.router, prefix="/v1", dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(health.router)
     pages.mount(app)
     return app
@@ -91,7 +88,7 @@ def _middleware(service: Service) -> list[Middleware]:
     return [
         Middleware(RecordingMiddleware, service.metrics),
         *([cors] if settings.cors_origins else []),
-        Middleware(ErrorMiddleware),
+        Middleware(ExceptionMiddleware, _ERROR_HANDLERS | {Exception: reply_to}),
         Middleware(AccessMiddleware, service),
         Middleware(BodyLimitMiddleware, settings),
     ]

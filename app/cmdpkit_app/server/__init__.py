@@ -1,0 +1,1 @@
+"""What puts the routes and the dashboard together as one application, and serves it."""
