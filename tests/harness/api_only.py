@@ -4,7 +4,7 @@ import threading
 
 import uvicorn
 
-from cmdpkit_app.api.app import create_app
+from cmdpkit_app.server.app import create_app
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.keys import first_key
 from cmdpkit_app.store.sql.migrate import migrate
