@@ -16,7 +16,7 @@ from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Defect, Log
 from cmdpkit.policies.kinds import POLICY_KINDS
 from cmdpkit.policies.protocol import AnyPolicy
-from cmdpkit.tables.roles import candidates
+from cmdpkit.tables.common.roles import candidates
 from cmdpkit_app.store.encoding.chunks import Arrays, Packed, load_chunks, pack
 
 _LABELS = ("states", "actions")

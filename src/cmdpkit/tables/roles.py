@@ -1,1 +1,0 @@
-from cmdpkit.tables.common.roles import candidates as candidates
