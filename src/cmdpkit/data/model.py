@@ -59,7 +59,7 @@ class Dynamics:
     @cached_property
     def ending(self) -> Floats:
         """(K,) The probability that the episode ends on this step."""
-        return self._expected(self.ends)
+        return self.expected(self.ends)
 
     def mean(self, signal: str) -> Floats:
         """(K,) The expected value of a signal on this step. The array is shared: do not change it."""
@@ -67,9 +67,9 @@ class Dynamics:
 
     @cached_property
     def _means(self) -> Mapping[str, Floats]:
-        return {signal: self._expected(values) for signal, values in self.signals.items()}
+        return {signal: self.expected(values) for signal, values in self.signals.items()}
 
-    def _expected(self, values: Floats | Flags) -> Floats:
+    def expected(self, values: Floats | Flags) -> Floats:
         expected = np.zeros(len(self.available))
         expected[self.available] = np.add.reduceat(
             self.probability * values, self.pair_first[:-1][self.available]

@@ -100,15 +100,12 @@ def accurate_signals(spec: Spec, sums: Mapping[str, Sum], share: float) -> set[s
 
 def part(dynamics: Dynamics, signal: str, sign: int) -> Floats:
     """(K,) The expected size of a step's gains for a sign of 1, or of its losses for −1."""
-    outcomes, sizes = dynamics.signals[signal], np.zeros(len(dynamics.available))
-    least, greatest = sorted((sign * outcomes.min(initial=0), sign * outcomes.max(initial=0)))
-    if least == 0:
+    outcomes = sign * dynamics.signals[signal]
+    if outcomes.min(initial=0) == 0:
         return sign * dynamics.mean(signal)
-    if greatest > 0:
-        starts = dynamics.pair_first[:-1][dynamics.available]
-        weighted = dynamics.probability * np.maximum(sign * outcomes, 0)
-        sizes[dynamics.available] = np.add.reduceat(weighted, starts)
-    return sizes
+    return (
+        dynamics.expected(outcomes.clip(min=0)) if outcomes.max() > 0 else np.zeros(len(dynamics.available))
+    )
 
 
 def _weighed(sizes: Floats | None, occupancy: Occupancy) -> tuple[float, float, float]:

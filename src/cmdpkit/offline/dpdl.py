@@ -22,8 +22,7 @@ def dpdl(instance: Instance, options: DpdlOptions, rng: np.random.Generator, pro
         candidate = search.best(options.psi)
         return candidate, [verifier.check(candidate)]
 
-    learned = learn(instance, options, rng, progress, one_round, fixed_psi=options.psi)
-    return Answer(learned.result, learned.policy, options.model_copy(update={"psi": learned.psi}))
+    return learn(instance, options, rng, progress, one_round, fixed_psi=options.psi)
 
 
 ALGORITHM = Algorithm(options=DpdlOptions, solve=dpdl, needs="log", criteria=CRITERIA, check=check_log)

@@ -6,7 +6,7 @@
 4. If even the first fails, learn a cautious policy from all the rows, and say what would have helped.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,15 +26,7 @@ from cmdpkit.offline.training.selection import last_certified, path
 from cmdpkit.offline.training.trainer import Trainer
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance
-from cmdpkit.tasks.interface import Progress
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Learned:
-    result: Result
-    policy: Floats
-    psi: float
-    """The ψ of the round that the policy came from."""
+from cmdpkit.tasks.interface import Answer, Progress
 
 
 def learn(
@@ -45,7 +37,8 @@ def learn(
     rounds: Rounds,
     *,
     fixed_psi: float | None = None,
-) -> Learned:
+) -> Answer:
+    """The answer's `psi` is that of the round that the policy came from."""
     outcomes, curves = OutcomeIndex.by_pair(instance), CurveWriter(instance.spec, progress)
     curves.tick()
     split = split_log(outcomes.log)
@@ -72,7 +65,8 @@ def learn(
             policy, result = _uncertified(trainer, best, held_out, tested)
     curves.finish(result, best.psi)
     certificate = result.certificate.model_copy(update={"verify": verified})
-    return Learned(result.model_copy(update={"certificate": certificate}), policy, best.psi)
+    options = options.model_copy(update={"psi": best.psi})
+    return Answer(result.model_copy(update={"certificate": certificate}), policy, options)
 
 
 def _uncertified(

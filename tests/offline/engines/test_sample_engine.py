@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 from cmdpkit.offline.engines.exact.engine import CountsEngine
 from cmdpkit.offline.engines.sampled import descent
+from cmdpkit.offline.engines.sampled.descent import Samples, Steps
 from cmdpkit.offline.engines.sampled.engine import (
     SampleEngine,
     build_deviation_set,
@@ -13,7 +14,6 @@ from cmdpkit.offline.engines.sampled.engine import (
     theorem_start,
     theorem_steps,
 )
-from cmdpkit.offline.engines.sampled.inputs import Samples, Steps
 from cmdpkit.offline.engines.sampled.rows import Stream
 from cmdpkit.offline.engines.sampled.run import Descent
 from tests.offline.engines import literal

@@ -12,8 +12,7 @@ from cmdpkit.data.spec import Budget
 from cmdpkit.data.transitions import Log
 from cmdpkit.offline.bounds.assumptions import assumptions
 from cmdpkit.offline.bounds.evidence import Evidence
-from cmdpkit.offline.counts.loops import loop_rows
-from cmdpkit.offline.counts.plug_in import Estimate
+from cmdpkit.offline.counts.plug_in import Estimate, loop_rows
 from cmdpkit.offline.study.promises import describe_lengths
 from cmdpkit.results.certificate import Certificate, Verdict
 

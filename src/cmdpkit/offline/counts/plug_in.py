@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from cmdpkit.common.arrays import Floats, shares_of
 from cmdpkit.markov.chain import Chain, Tick, no_tick
-from cmdpkit.markov.recurrence import policy_matrix
-from cmdpkit.offline.counts.loops import loop_rows
+from cmdpkit.markov.recurrence import policy_matrix, reachable
 from cmdpkit.offline.counts.sufficient import Counts
 from cmdpkit.offline.study.sides import Sides
 
@@ -59,6 +59,20 @@ class Estimate:
     @property
     def informative(self) -> bool:
         return self.unsupported_mass < MOST_UNSUPPORTED
+
+
+def loop_rows(counts: Counts, policy: Floats) -> Floats:
+    """(S,) The policy's rows in the endless loop that each state is caught in, and 0 where it can get out."""
+    found = np.zeros(counts.states)
+    if counts.discount < 1:
+        return found
+    average = policy_matrix(counts.pair_state, policy, counts.states)
+    links = average @ counts.successors
+    stops = (average @ ((counts.ending > 0) | (counts.rows == 0)) > 0) | (np.diff(average.indptr) == 0)
+    if (endless := ~reachable(links.T.tocsr(), stops)).any():
+        _, loop = connected_components(links[endless][:, endless], directed=False)
+        found[endless] = np.bincount(loop, (counts.grouping @ (counts.rows * (policy > 0)))[endless])[loop]
+    return found
 
 
 def estimate_policy(counts: Counts, policy: Floats, tick: Tick = no_tick) -> Estimate:

@@ -50,15 +50,12 @@ class Counts:
     @cached_property
     def averaging(self) -> csr_array:
         """(K, O) Takes a value for each outcome to its mean for each pair."""
-        first = group_offsets(self.pair, len(self.rows))
-        shape = len(self.rows), len(self.pair)
-        return csr_array((self.probability, np.arange(len(self.pair)), first), shape=shape)
+        return _summing(self.pair, self.probability, len(self.rows))
 
     @cached_property
     def grouping(self) -> csr_array:
         """(S, K) Takes a value for each pair to its sum for each state."""
-        pairs, first = len(self.rows), group_offsets(self.pair_state, self.states)
-        return csr_array((np.ones(pairs), np.arange(pairs), first), shape=(self.states, pairs))
+        return _summing(self.pair_state, np.ones(len(self.rows)), self.states)
 
     @cached_property
     def successors(self) -> csr_array:
@@ -144,18 +141,17 @@ class Counts:
     def without(self, pairs: Flags) -> Self:
         """As if these pairs had never been seen."""
         kept = ~pairs[self.pair]
+        by_outcome = ("pair", "next_state", "probability", "leverage", "signals", "noise", "noise_skew")
         return replace(
-            self,
-            rows=self.rows * ~pairs,
-            pair=self.pair[kept],
-            next_state=self.next_state[kept],
-            probability=self.probability[kept],
-            leverage=self.leverage[kept],
-            signals=self.signals[kept],
-            noise=self.noise[kept],
-            noise_skew=self.noise_skew[kept],
+            self, rows=self.rows * ~pairs, **{name: getattr(self, name)[kept] for name in by_outcome}
         )
 
     def grown(self, factor: float) -> Self:
         """As if the log were larger, and showed the same."""
         return replace(self, rows=self.rows * factor, starts=self.starts * factor)
+
+
+def _summing(group: Codes | Offsets, weights: Floats, groups: int) -> csr_array:
+    return csr_array(
+        (weights, np.arange(len(group)), group_offsets(group, groups)), shape=(groups, len(group))
+    )

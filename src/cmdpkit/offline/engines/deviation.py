@@ -121,52 +121,27 @@ class Payoffs:
         return 8 * horizon * (1 + 2 / self.slater)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SaddleSolution:
-    """In the goal's units. Each figure is about the log's own model, and promises nothing beyond it."""
+    """In the payoffs' units. Each figure is about the log's own model, and promises nothing beyond it."""
 
-    occupancy: Floats
-    """(K,)"""
-    values: Floats
-    """(S,) V"""
-    multipliers: Floats
-    """(I,) λ: the reward gained for each unit by which a limit is loosened."""
-    objective: float
-    spent: Floats
-    """(I,) costs x, which passes a limit that cannot be met."""
-    leak: float
-    """The sum of |imbalance| over the live states. It is 0 for the occupancy of a policy."""
-    binds: bool
-    """A larger ψ would change the answer."""
-    converged: bool
-    """False when the counts engine stopped at its limit of iterations."""
-    iterations: int
-
-    @classmethod
-    def at(
-        cls,
+    def __init__(
+        self,
         flow: Flow,
         payoffs: Payoffs,
-        occupancy: Floats,
-        values: Floats,
-        multipliers: Floats,
+        point: tuple[Floats, Floats, Floats],
         *,
         binds: bool,
         iterations: int,
         converged: bool = True,
-    ) -> Self:
-        """`values` and `multipliers` are on the paper's scale."""
-        return cls(
-            occupancy=occupancy,
-            values=values * payoffs.reward_unit,
-            multipliers=multipliers * payoffs.reward_unit / payoffs.cost_units,
-            objective=float(payoffs.reward @ occupancy),
-            spent=payoffs.costs @ occupancy,
-            leak=float(np.abs(flow.imbalance(occupancy)[flow.live]).sum()),
-            binds=binds,
-            converged=converged,
-            iterations=iterations,
-        )
+    ) -> None:
+        """`point` is x, V and λ on the paper's scale. ψ `binds` if a larger one would change the answer."""
+        self.occupancy, self.values = point[0], point[1] * payoffs.reward_unit
+        self.multipliers = point[2] * payoffs.reward_unit / payoffs.cost_units
+        """(I,) λ: the reward gained for each unit by which a limit is loosened."""
+        self.objective, self.spent = float(payoffs.reward @ point[0]), payoffs.costs @ point[0]
+        self.leak = float(np.abs(flow.imbalance(point[0])[flow.live]).sum())
+        """It is 0 for the occupancy of a policy."""
+        self.binds, self.iterations, self.converged = binds, iterations, converged
 
 
 Watch = Callable[[float, SaddleSolution | None], None]

@@ -64,15 +64,9 @@ class Sides:
 
     def flipped(self) -> Self:
         """An upper bound on these is a lower bound on the original costs."""
-        return replace(
-            self,
-            sign=-self.sign,
-            limit=-self.limit,
-            best=-self.worst,
-            worst=-self.best,
-            best_rest=-self.worst_rest,
-            worst_rest=-self.best_rest,
-        )
+        opposite = {"best": "worst", "worst": "best", "best_rest": "worst_rest", "worst_rest": "best_rest"}
+        ends = {end: -getattr(self, other) for end, other in opposite.items()}
+        return replace(self, sign=-self.sign, limit=-self.limit, **ends)
 
     def worst_sum(self, steps: float) -> Floats:
         """The most that an episode of this expected length can cost. It may end after one step."""

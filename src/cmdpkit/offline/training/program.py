@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cmdpkit.common.arrays import Codes, Floats, shares_of
-from cmdpkit.offline.counts.loops import loop_rows
+from cmdpkit.offline.counts.plug_in import loop_rows
 from cmdpkit.offline.counts.sufficient import Counts
 from cmdpkit.offline.engines.deviation import Flow, Payoffs
 from cmdpkit.offline.study.sides import Sides

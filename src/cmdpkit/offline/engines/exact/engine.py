@@ -31,15 +31,9 @@ class CountsEngine:
         occupancy[flow.usable], values[flow.live] = point.x, point.y[:states]
         # The optimum is concave in ψ, so the prices of the caps and of Σ x/μ̂ bound what doubling can add.
         gain = point.x @ saddle.advantage(point.y).clip(min=0) + point.y[-1] * saddle.bounds[-1]
-        return SaddleSolution.at(
-            flow,
-            payoffs,
-            occupancy,
-            values,
-            point.y[states:-1],
-            binds=bool(gain > NEGLIGIBLE_GAIN * flow.horizon),
-            iterations=point.iterations,
-            converged=point.converged,
+        binds, found = bool(gain > NEGLIGIBLE_GAIN * flow.horizon), (occupancy, values, point.y[states:-1])
+        return SaddleSolution(
+            flow, payoffs, found, binds=binds, iterations=point.iterations, converged=point.converged
         )
 
     def _saddle_point(self, saddle: Saddle, watch: Watch) -> SaddlePoint:

@@ -12,7 +12,7 @@ numbers back into the pairs before that stops being so.
 """
 
 from math import exp, log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -20,8 +20,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from cmdpkit.common.arrays import Floats
-from cmdpkit.offline.engines.sampled.inputs import Duals, Lagrangian, Samples, Steps
+from cmdpkit.common.arrays import Codes, Floats
 
 # The first term that the series leaves out is 0.25¹² / 12!, or 1e-16.
 TERMS, MAX_TILT = 12, 0.25
@@ -56,6 +55,45 @@ Record = Any
 """One element of a VALUE, PAIR or TOTALS array, which Numba passes by reference."""
 
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+
+
+class Steps(NamedTuple):
+    """η/α for each of the three updates."""
+
+    values: float
+    multipliers: float
+    occupancy: float
+
+
+class Lagrangian(NamedTuple):
+    """On the paper's scale, over the usable pairs."""
+
+    pair_state: Codes
+    inverse_reference: Floats
+    signals: Floats
+    """(K, 1 + I) The mean reward, and then the utilities."""
+    noise_scales: Floats
+    """(1 + I,) Brings a sample's noise to the sign and scale of `signals`."""
+    discount: float
+    value_bound: float
+    multiplier_bound: float
+
+
+class Samples(NamedTuple):
+    """One ζ for each step. A state may be ENDED."""
+
+    start: Codes
+    pair: Codes
+    next_state: Codes
+    noise: Floats
+    """(n, 1 + I) What the row adds to its pair's signals."""
+
+
+class Duals(NamedTuple):
+    values: NDArray[np.void]
+    """(S + 1,) of VALUE. The last stands for the end of the episode, and stays 0."""
+    multipliers: Floats
+    multipliers_summed: Floats
 
 
 def hold(x: Floats, reference: Floats, caps: Floats, mass: float, spread: float) -> tuple[Pairs, Record]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.offline.engines.deviation import Flow, Payoffs, SaddleSolution, Watch, unwatched
-from cmdpkit.offline.engines.sampled.inputs import Lagrangian, Steps
+from cmdpkit.offline.engines.sampled.descent import Lagrangian, Steps
 from cmdpkit.offline.engines.sampled.rows import Rows, Stream
 from cmdpkit.offline.engines.sampled.run import Descent, DeviationSet, SaddleIterate
 
@@ -35,10 +35,8 @@ class SampleEngine:
     def solve(self, payoffs: Payoffs, psi: float, watch: Watch = unwatched) -> SaddleSolution:
         flow, total = self._flow, self._iterations
         if not flow.usable.any():  # with no row to sample, the set holds only x = 0
-            x, values, multipliers = (
-                np.zeros(len(each)) for each in (flow.usable, flow.live, payoffs.limits)
-            )
-            return SaddleSolution.at(flow, payoffs, x, values, multipliers, binds=False, iterations=0)
+            nothing = np.zeros(len(flow.usable)), np.zeros(len(flow.live)), np.zeros(len(payoffs.limits))
+            return SaddleSolution(flow, payoffs, nothing, binds=False, iterations=0)
         lagrangian, allowed = build_lagrangian(flow, payoffs), build_deviation_set(flow, payoffs, psi)
         if self._rule == "theorem":
             iterate, ends = theorem_start(flow, payoffs), [total]
@@ -75,15 +73,9 @@ class SampleEngine:
         occupancy = np.zeros(len(flow.reference))
         occupancy[flow.usable] = average.x
         folded_limits = average.multipliers @ (payoffs.limits / payoffs.cost_units) / _live_start(flow)
-        return SaddleSolution.at(
-            flow,
-            payoffs,
-            occupancy,
-            (average.values - folded_limits) * flow.live,
-            average.multipliers,
-            binds=allowed.usage(average.x) > BINDING_USAGE,
-            iterations=iterations,
-        )
+        point = occupancy, (average.values - folded_limits) * flow.live, average.multipliers
+        binds = allowed.usage(average.x) > BINDING_USAGE
+        return SaddleSolution(flow, payoffs, point, binds=binds, iterations=iterations)
 
 
 def build_lagrangian(flow: Flow, payoffs: Payoffs) -> Lagrangian:

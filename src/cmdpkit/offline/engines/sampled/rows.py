@@ -7,8 +7,7 @@ import numpy as np
 
 from cmdpkit.common.arrays import Codes, Floats
 from cmdpkit.offline.engines.deviation import Flow
-from cmdpkit.offline.engines.sampled.descent import ENDED
-from cmdpkit.offline.engines.sampled.inputs import Samples
+from cmdpkit.offline.engines.sampled.descent import ENDED, Samples
 
 # A shorter log is repeated up to this length, to hold enough initial states and make batches worth a call.
 MIN_CYCLE = 1 << 19

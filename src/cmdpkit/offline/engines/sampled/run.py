@@ -5,8 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cmdpkit.common.arrays import Floats
-from cmdpkit.offline.engines.sampled.descent import VALUE, descend, hold, settle
-from cmdpkit.offline.engines.sampled.inputs import Duals, Lagrangian, Samples, Steps
+from cmdpkit.offline.engines.sampled.descent import (
+    VALUE,
+    Duals,
+    Lagrangian,
+    Samples,
+    Steps,
+    descend,
+    hold,
+    settle,
+)
 
 
 class SaddleIterate(NamedTuple):
