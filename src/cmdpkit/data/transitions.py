@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.common.labels import Labels, positions, preview
 from cmdpkit.data.episodes import Episodes
+from cmdpkit.data.features import Features
 from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
 
@@ -154,6 +155,10 @@ class Log(Transitions):
     """
     propensity: Floats | None = None
     """The chance, above 0 and at most 1, with which each row's action was chosen."""
+    features: Features | None = None
+    """With these, `states` is empty, and `state` and `next_state` are positions among their situations."""
+    batch_first: Offsets | None = None
+    """For a log of several files: file b is rows batch_first[b] to batch_first[b + 1], in whole episodes."""
     flaw: str | None = None
     """Why no verdict may rest on these rows."""
 
