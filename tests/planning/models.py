@@ -17,6 +17,7 @@ CRITERIA = {
     "discounted": {"type": "discounted", "gamma": 0.9},
     "patient": {"type": "discounted", "gamma": 0.9999},
     "finite_horizon": {"type": "finite_horizon", "horizon": 4},
+    "fading": {"type": "finite_horizon", "horizon": 6, "gamma": 0.8},
     "changing": {"type": "finite_horizon", "horizon": 3},
     "total": {"type": "total"},
     "average": {"type": "average"},

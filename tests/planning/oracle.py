@@ -71,7 +71,7 @@ def occupancy_lp(problem):
     if spec.horizon:
         arrive = sparse.block_diag([each.T for each in moves], format="csr")
         delay = sparse.eye_array(arrive.shape[0], k=-leave.shape[0])
-        equations = sparse.block_diag([leave] * spec.horizon) - delay @ arrive
+        equations = sparse.block_diag([leave] * spec.horizon) - spec.discount * delay @ arrive
         supply = np.pad(tables.initial, (0, arrive.shape[0] - leave.shape[0]))
     elif spec.criterion.type == "average":
         balance = leave - moves[0].T
@@ -123,7 +123,7 @@ def values_of(problem, policy):
         for step in range(spec.horizon):
             flow = present @ choose[step]
             values = {name: total + flow @ tables.means[step][name] for name, total in values.items()}
-            present = flow @ tables.moves[step]
+            present = spec.discount * flow @ tables.moves[step]
         return values
     chain = spec.discount * (choose[0] @ tables.moves[0]).toarray()
     visits = (

@@ -13,7 +13,7 @@ from cmdpkit.examples.random_cmdp import random_cmdp
 from tests.planning.models import CRITERIA, at_most, awkward, respecified, run
 from tests.planning.oracle import Tables, solve_lp, values_of
 
-STEADY = ["discounted", "patient", "finite_horizon", "total", "average"]
+STEADY = ["discounted", "patient", "finite_horizon", "fading", "total", "average"]
 
 
 def close(value):

@@ -9,7 +9,7 @@ from cmdpkit.examples.grid import grid
 from tests.planning.models import END, at_most, respecified, run, written
 from tests.planning.oracle import Tables
 
-KINDS = ["discounted", "finite_horizon", "total", "average"]
+KINDS = ["discounted", "finite_horizon", "fading", "total", "average"]
 
 
 def shortcut(kind, risk):

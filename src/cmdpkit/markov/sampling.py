@@ -106,9 +106,11 @@ def sample_log(
 def _length(spec: Spec, max_steps: int | None) -> int:
     if max_steps:
         return min(max_steps, spec.horizon or max_steps)
+    if spec.horizon:
+        return spec.horizon
     if spec.discount < 1:
         return math.ceil(math.log(NEGLIGIBLE_WEIGHT, max(spec.discount, NEGLIGIBLE_WEIGHT)))
-    return spec.horizon or UNDISCOUNTED_STEPS
+    return UNDISCOUNTED_STEPS
 
 
 def _action_chances(model: Model, policy: Policy | None, horizon: int | None) -> Floats:

@@ -59,7 +59,7 @@ class HorizonValuation(Valuation):
             where = f"{self._space.describe(pair)} at step {step}"
             caveat = f"The policy reaches {where}, for which the model has no rows."
             return dict.fromkeys(signals, Sum.endless(math.nan)), [caveat]
-        error = ROUNDING * self._spec.criterion.most_steps * self._visits
+        error = ROUNDING * len(self._policy) * self._visits
         occupancy = Occupancy(self._visits, error, possible)
         return {signal: Sum.of(model, signal, occupancy) for signal in signals}, []
 
@@ -74,7 +74,7 @@ class HorizonValuation(Valuation):
             self._tick()
             taken = (np.sign(present) if only_whether else present)[space.pair_state] * now
             visits[step % len(steps)] += taken
-            present = self._model.at(step).predecessors @ taken
+            present = self._spec.discount * (self._model.at(step).predecessors @ taken)
         return visits.ravel()
 
 

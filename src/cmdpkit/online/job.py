@@ -14,7 +14,7 @@ from cmdpkit.markov.policy_values import policy_values
 from cmdpkit.markov.sampling import Simulator
 from cmdpkit.markov.valuation import model_of
 from cmdpkit.online.curves import Regrets
-from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting, check_learnable
 from cmdpkit.online.learners.kernels import draw_chances
 from cmdpkit.online.options import OnlineOptions
 from cmdpkit.planning.plan import default_plan
@@ -57,7 +57,7 @@ def online_algorithm(
     """`preset` gives defaults for the options, or raises InputError if they do not go together."""
 
     def check(instance: Instance, options: Options) -> None:
-        check_size(instance.spec, instance.space)
+        check_learnable(instance.spec, instance.space)
         preset(options)
 
     def solve(instance: Instance, options: Options, rng: np.random.Generator, progress: Progress) -> Answer:

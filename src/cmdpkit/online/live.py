@@ -11,7 +11,7 @@ from cmdpkit.data.problem import Problem
 from cmdpkit.errors import InputError
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.curves import policy_point
-from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_size
+from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_learnable
 from cmdpkit.online.learners.safe_learner import SafeLearner, next_update
 from cmdpkit.online.live_records import Episode, LearnerOptions
 from cmdpkit.policies.table import Policy
@@ -39,7 +39,7 @@ def live_setting(problem: Problem, options: LearnerOptions) -> Setting:
     if spec.states is None or spec.actions is None:
         raise InputError("a learner needs a problem that declares its states and actions", field="problem_id")
     space = problem.space()
-    check_size(spec, space, MAX_LIVE_CELLS)
+    check_learnable(spec, space, MAX_LIVE_CELLS)
     return Setting(spec, space, np.ones((1, space.pairs), np.bool_), options.changes_with_step)
 
 

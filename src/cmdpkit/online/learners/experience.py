@@ -15,6 +15,7 @@ from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.data.space import Space
 from cmdpkit.data.spec import Spec
+from cmdpkit.errors import InputError
 
 ENDED = -1
 """The next state of a step that ends its episode."""
@@ -85,7 +86,13 @@ class Setting:
         return np.full(len(unit), default_share * self.horizon) if b_gap is None else b_gap / unit
 
 
-def check_size(spec: Spec, space: Space, limit: int = MAX_CELLS) -> None:
+def check_learnable(spec: Spec, space: Space, limit: int = MAX_CELLS) -> None:
+    if spec.discount < 1:
+        raise InputError(
+            "online learning counts all steps of an episode alike, so it takes no gamma. Leave gamma out, or "
+            "plan on a model or learn from a log, which both take it",
+            field="criterion.gamma",
+        )
     cells = (spec.horizon or 1) * max(space.pairs, len(space.states)) * (1 + len(spec.budgets))
     limits.check_limit("steps × states × actions × signals", cells, limit, field="criterion.horizon")
 

@@ -25,7 +25,8 @@ class HorizonPricer(Pricer):
         self._horizon, self.equations = horizon, horizon * int(space.has_actions.sum())
         # The model's layers, one above the other: a single layer, or one for each step.
         successors = compact(vstack([dynamics.successors for dynamics in model.steps], format="csr"))
-        self._matrix = for_kernels(successors)
+        self._discount = instance.spec.discount
+        self._matrix = for_kernels(successors if self._discount == 1 else self._discount * successors)
         self.signals = np.array([layered_mean(model, signal) for signal in instance.spec.signals])
         self.usable = usable
         self._weights = np.zeros(len(self.signals))
@@ -59,7 +60,7 @@ class HorizonPricer(Pricer):
         space, horizon, states = self._space, self._horizon, len(self._initial)
         leaving = kron(eye_array(horizon), policy_matrix(space.pair_state, np.ones(space.pairs), states))
         arriving = block_diag([self._model.at(step).successors.T for step in range(horizon)], format="csr")
-        equations = (leaving - eye_array(horizon * states, k=-states) @ arriving).tocsr()
+        equations = (leaving - self._discount * eye_array(horizon * states, k=-states) @ arriving).tocsr()
         acting = np.tile(space.has_actions, horizon)
         return equations[acting].tocsc(), np.pad(self._initial, (0, (horizon - 1) * states))[acting]
 
@@ -96,7 +97,9 @@ def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> P
     if zeros:
         costly, unsafe = zeros.costly.reshape(-1, space.pairs), np.zeros(len(space.states), np.bool_)
         for step in reversed(range(horizon)):
-            safe = usable[step] & ~costly[step % len(costly)] & ~(model.at(step).successors @ unsafe > 0)
+            safe = usable[step] & ~costly[step % len(costly)]
+            if instance.spec.discount > 0:
+                safe &= model.at(step).successors @ unsafe == 0
             unsafe = space.has_actions & (space.per_state(safe) == 0)
             usable[step] &= safe | unsafe[space.pair_state]  # never entered, but a policy acts everywhere
         if instance.initial[unsafe].any():
