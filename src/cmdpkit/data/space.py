@@ -125,7 +125,7 @@ def build_space(
         listed = listed[~terminal[listed // len(actions)]]
         by_default[state] = False
     if modelled is None:
-        _check_size(spec, int(by_default.sum()) * len(actions))
+        check_pairs(spec, int(by_default.sum()) * len(actions))
         default = pair_keys(np.flatnonzero(by_default)[:, None], np.arange(len(actions)), actions).ravel()
     else:
         default = modelled[by_default[modelled // len(actions)]]
@@ -133,12 +133,12 @@ def build_space(
     keys = keys[np.diff(keys, prepend=-1) > 0]
     if not len(keys):
         raise InputError("no state that is not terminal has an action to take", field="allowed")
-    _check_size(spec, len(keys))
+    check_pairs(spec, len(keys))
     pair_state, pair_action = np.divmod(keys, len(actions))
     return Space(states, actions, terminal, pair_state.astype(np.int32), pair_action.astype(np.int32))
 
 
-def _check_size(spec: Spec, pairs: int) -> None:
+def check_pairs(spec: Spec, pairs: int) -> None:
     limits.check_limit("pairs of a state and an action", pairs, limits.MAX_PAIRS, field="allowed")
     if spec.horizon:
         limits.check_limit(

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cmdpkit import limits
 from cmdpkit.common.arrays import FLOAT_NOISE
-from cmdpkit.data.problem import Problem
+from cmdpkit.data.problem import Problem, count_pairs, declared_count
 from cmdpkit.errors import InputError
 from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.curves import policy_point
@@ -24,7 +25,8 @@ MOST_UPDATES_PER_BATCH = 16
 _KEPT_OF_ITERATE = ("policy", "log_ratio", "multipliers", "unit")
 
 
-def live_setting(problem: Problem, options: LearnerOptions) -> Setting:
+def live_cells(problem: Problem) -> int:
+    """The size of a learner for this problem, or its refusal, found before any memory is spent on it."""
     spec = problem.spec
     if spec.horizon is None:
         raise InputError(
@@ -38,8 +40,17 @@ def live_setting(problem: Problem, options: LearnerOptions) -> Setting:
         )
     if spec.states is None or spec.actions is None:
         raise InputError("a learner needs a problem that declares its states and actions", field="problem_id")
-    space = problem.space()
-    check_learnable(spec, space, MAX_LIVE_CELLS)
+    states = declared_count(spec.states)
+    pairs = count_pairs(spec, states, declared_count(spec.actions))
+    cells = spec.horizon * max(pairs, states) * (1 + len(spec.budgets))
+    limits.check_limit("steps × states × actions × signals", cells, MAX_LIVE_CELLS, field="criterion.horizon")
+    return cells
+
+
+def live_setting(problem: Problem, options: LearnerOptions) -> Setting:
+    live_cells(problem)
+    spec, space = problem.spec, problem.space()
+    check_learnable(spec, space)
     return Setting(spec, space, np.ones((1, space.pairs), np.bool_), options.changes_with_step)
 
 
