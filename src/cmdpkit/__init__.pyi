@@ -1,5 +1,6 @@
 from .adapters.arrays import from_arrays as from_arrays
 from .adapters.gymnasium import from_gymnasium as from_gymnasium
+from .adapters.stormpy import from_stormpy as from_stormpy
 from .client import Client as Client
 from .data.problem import Problem as Problem
 from .data.transitions import Log as Log

@@ -19,7 +19,11 @@ R = (Q * BY_OUTCOME).sum(axis=2)
 P, BY_ACTION = Q.swapaxes(0, 1), BY_OUTCOME.swapaxes(0, 1)
 ORDER = RNG.permutation(9)
 PAIRS = {"layout": "quantecon", "s_indices": ORDER // 3, "a_indices": ORDER % 3}
-TOOLBOX = {"layout": "pymdptoolbox"}
+TOOLBOX, IN_R = {"layout": "pymdptoolbox"}, {"layout": "mdptoolbox"}
+
+
+def as_matrix(array):
+    return np.atleast_2d(array).view(np.matrix)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,11 @@ TOOLBOX = {"layout": "pymdptoolbox"}
         (P, BY_ACTION, TOOLBOX),
         (list(map(sparse.csr_matrix, P)), sparse.csr_matrix(R), TOOLBOX),
         (np.array(list(map(sparse.csr_matrix, P))), tuple(map(sparse.coo_array, BY_ACTION)), TOOLBOX),
+        (list(map(as_matrix, P)), as_matrix(R), TOOLBOX),
+        (P.transpose(1, 2, 0), R, IN_R),
+        (P.transpose(1, 2, 0).tolist(), BY_ACTION.transpose(1, 2, 0), IN_R),
+        (list(map(sparse.csr_matrix, P)), list(BY_ACTION), IN_R),
+        (as_matrix(Q.reshape(9, 3)[ORDER]), as_matrix(R.ravel()[ORDER]), PAIRS),
         (Q, R, {"layout": "quantecon"}),
         (Q.reshape(9, 3)[ORDER], R.ravel()[ORDER], PAIRS),
         (sparse.csr_matrix(Q.reshape(9, 3)[ORDER]), R.ravel()[ORDER], PAIRS),
@@ -58,6 +67,7 @@ def test_minus_infinity_marks_an_action_as_unavailable():
     [
         (P, R, {}, {"layout": "auto"}, "layout must be"),
         (Q[:, :2], R[:, :2], {}, TOOLBOX, r"shape \(A, S, S\)"),
+        (P[:2], R[:, :2], {}, IN_R, r"shape \(S, S, A\)"),
         (P[:2], R[:, :2], {}, {"layout": "quantecon"}, r"shape \(S, A, S\)"),
         (P[:2], R[:, :2].T, {}, TOOLBOX, "reward must have the shape"),
         (P, R * np.nan, {}, TOOLBOX, "reward cannot be nan"),

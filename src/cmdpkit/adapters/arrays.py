@@ -1,7 +1,7 @@
-"""Problems from dense or sparse arrays, in the layouts of pymdptoolbox and QuantEcon.
+"""Problems from dense or sparse arrays, in the layouts of pymdptoolbox, R's MDPtoolbox and QuantEcon.
 
 The layout is always named: with as many actions as states, the shapes alone cannot tell (A, S, S) from
-(S, A, S).
+(S, S, A) or (S, A, S).
 """
 
 from collections.abc import Mapping
@@ -18,13 +18,15 @@ from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
 
+BY_ACTION = {"pymdptoolbox": "(A, S, S)", "mdptoolbox": "(S, S, A)"}
+
 
 def from_arrays(
     transitions: Any,
     signals: Mapping[str, Any],
     spec: Mapping[str, Any],
     *,
-    layout: Literal["pymdptoolbox", "quantecon"],
+    layout: Literal["pymdptoolbox", "mdptoolbox", "quantecon"],
     s_indices: ArrayLike | None = None,
     a_indices: ArrayLike | None = None,
 ) -> Problem:
@@ -33,6 +35,8 @@ def from_arrays(
     pymdptoolbox: `transitions` is (A, S, S), or A matrices of (S, S), dense or sparse. A signal is (S, A),
     (S,), or laid out like `transitions`.
 
+    mdptoolbox, as in R and MATLAB: the same, but an array of three dimensions is (S, S, A).
+
     quantecon: `transitions` is (S, A, S) and a signal (S, A). With `s_indices` and `a_indices`, which list
     L pairs, they are (L, S), dense or sparse, and (L,). An objective of −∞ (+∞ when it is minimised) marks
     an action as unavailable.
@@ -40,27 +44,36 @@ def from_arrays(
     parsed = Spec.parse(spec)
     if layout == "quantecon":
         return _from_quantecon(transitions, signals, parsed, s_indices, a_indices)
-    if layout != "pymdptoolbox":
-        raise InputError("layout must be 'pymdptoolbox' or 'quantecon'", field="layout")
+    if layout not in BY_ACTION:
+        raise InputError(
+            "layout must be 'pymdptoolbox' for (A, S, S), 'mdptoolbox' for R's (S, S, A), or 'quantecon' for "
+            "(S, A, S)",
+            field="layout",
+        )
     if s_indices is not None or a_indices is not None:
         raise InputError("s_indices and a_indices belong to the quantecon layout", field="layout")
-    return _from_pymdptoolbox(transitions, signals, parsed)
+    if layout == "mdptoolbox":
+        transitions = _actions_first(transitions, "transitions")
+        signals = {name: _actions_first(signal, name) for name, signal in signals.items()}
+    return _from_matrices(transitions, signals, parsed, BY_ACTION[layout])
 
 
-def _from_pymdptoolbox(transitions: Any, signals: Mapping[str, Any], spec: Spec) -> Problem:
-    matrix = _stacked(transitions, "transitions").tocoo()
+def _from_matrices(transitions: Any, signals: Mapping[str, Any], spec: Spec, shape: str) -> Problem:
+    matrix = _stacked(transitions, "transitions", shape).tocoo()
     states = matrix.shape[1]
     actions = matrix.shape[0] // states
     action, state = np.divmod(matrix.row, states)
 
     def on_outcomes(name: str, signal: Any) -> Floats:
         if _is_by_action(signal):
-            values = _stacked(signal, name)
+            values = _stacked(signal, name, shape)
             if values.shape == matrix.shape:
                 return values[matrix.row, matrix.col]
-        elif (values := _dense(signal, name)).shape in ((states,), (states, actions)):
-            return values[state] if values.ndim == 1 else values[state, action]
-        raise _wrong_shape(name, f"(S, A) = {states, actions}, (S,) or (A, S, S)")
+        elif (values := _dense(signal, name)).shape == (states, actions):
+            return values[state, action]
+        elif _is_vector(values, states):
+            return values.ravel()[state]
+        raise _wrong_shape(name, f"(S, A) = {states, actions}, (S,) or {shape}")
 
     return numbered_problem(
         spec,
@@ -90,7 +103,8 @@ def _from_quantecon(
         action = _indices(a_indices, "a_indices", pairs[0], limits.MAX_ACTIONS)
     by_pair = {}
     for name, signal in signals.items():
-        if (values := _dense(signal, name)).shape != tuple(pairs):
+        values = _dense(signal, name)
+        if not (_is_vector(values, pairs[0]) if len(pairs) == 1 else values.shape == tuple(pairs)):
             raise _wrong_shape(name, str(tuple(pairs)))
         by_pair[name] = values.ravel()
     matrix = sparse.coo_array(transitions.reshape(len(state), states))
@@ -108,12 +122,21 @@ def _from_quantecon(
     )
 
 
+def _actions_first(array: Any, name: str) -> Any:
+    """A list of matrices already has them first. Lists that are nested three deep are an array."""
+    if not _is_by_action(array) or not (isinstance(array[0], list | tuple) or getattr(array, "ndim", 0) == 3):
+        return array
+    return np.moveaxis(_dense(array, name), 2, 0)
+
+
 def _is_by_action(array: Any) -> bool:
+    if isinstance(array, np.matrix):  # each of its rows has two dimensions too
+        return False
     is_sequence = isinstance(array, list | tuple) or (isinstance(array, np.ndarray) and array.ndim > 0)
     return is_sequence and len(array) > 0 and np.ndim(array[0]) == 2
 
 
-def _stacked(by_action: Any, name: str) -> sparse.csr_array:
+def _stacked(by_action: Any, name: str, shape: str) -> sparse.csr_array:
     """A square matrices, one above the other."""
     if _is_by_action(by_action):
         matrices = [each if sparse.issparse(each) else _dense(each, name) for each in by_action]
@@ -122,7 +145,12 @@ def _stacked(by_action: Any, name: str) -> sparse.csr_array:
             stack = sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr", dtype=np.float64)
             stack.eliminate_zeros()
             return stack
-    raise _wrong_shape(name, "(A, S, S), or be a list of A matrices of (S, S)")
+    raise _wrong_shape(name, f"{shape}, or be a list of A matrices of (S, S)")
+
+
+def _is_vector(array: Floats, length: int) -> bool:
+    """An np.matrix can hold one only as a row or a column."""
+    return array.shape in ((length,), (1, length), (length, 1))
 
 
 def _dense(array: Any, name: str) -> Floats:

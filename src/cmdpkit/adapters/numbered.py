@@ -14,9 +14,11 @@ from cmdpkit.data.transitions import ModelTable
 from cmdpkit.errors import InputError
 
 
-def labels_for(spec: Spec, kind: str, count: int) -> Labels:
-    """The spec's labels name the positions in order. Without any, the positions are the labels."""
+def labels_for(spec: Spec, kind: str, count: int, names: Labels | None = None) -> Labels:
+    """The spec's labels name the positions in order. Without any, the toolbox's `names` do, or numbers."""
     declared = spec.states if kind == "states" else spec.actions
+    if declared is None and names:
+        return names
     labels = tuple(declared) if isinstance(declared, list) else numbered(declared or count)
     if len(labels) != count:
         raise InputError(f"the spec has {len(labels):,} {kind}, but the model has {count:,}", field=kind)
@@ -33,12 +35,13 @@ def numbered_problem(
     probability: ArrayLike,
     signals: Mapping[str, Any],
     terminated: ArrayLike | None = None,
+    names: tuple[Labels | None, Labels | None] = (None, None),
     notes: tuple[str, ...] = (),
 ) -> Problem:
     """`shape` is the number of states and of actions. The arrays have one entry for each outcome."""
     table = ModelTable(
-        states=labels_for(spec, "states", shape[0]),
-        actions=labels_for(spec, "actions", shape[1]),
+        states=labels_for(spec, "states", shape[0], names[0]),
+        actions=labels_for(spec, "actions", shape[1], names[1]),
         state=np.asarray(state, np.int32),
         action=np.asarray(action, np.int32),
         next_state=np.asarray(next_state, np.int32),
