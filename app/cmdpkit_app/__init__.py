@@ -1,1 +1,1 @@
-"""The web service. Its settings and logs are here, beneath the store, the API and the server."""
+"""The web service. Its settings, logs and processes are here, beneath the store, the API and the server."""

@@ -1,19 +1,46 @@
 """The service's settings, from `CMDPKIT_*` variables."""
 
-import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cmdpkit import limits
 
 MB = 1024**2
+DEFAULT_PORT = 8000
 
 
 def _split_commas(value: object) -> object:
     return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
+def _unless_a_service_link(port: object) -> object:
+    """Kubernetes sets CMDPKIT_PORT=tcp://ADDRESS:PORT in every pod beside a service called cmdpkit."""
+    return DEFAULT_PORT if str(port).startswith(("tcp://", "udp://", "sctp://")) else port
+
+
+def _as_prefix(path: str) -> str:
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix := f"/{path.strip('/')}".rstrip("/"), re.ASCII):
+        raise ValueError("expected a path such as /cmdpkit")
+    return prefix
+
+
+def _default_workers() -> int:
+    # Unlike the standard library, it heeds a container's quota. It imports NumPy, so it comes late.
+    from joblib import cpu_count
+
+    return min(cpu_count(), 8)
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
@@ -25,7 +52,9 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_a_service_link)] = DEFAULT_PORT
+    root_path: Annotated[str, AfterValidator(_as_prefix)] = ""
+    """The path under which a proxy publishes the service."""
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".cmdpkit")
     # Either URL may hold a password.
     database_url: str | None = Field(default=None, repr=False)
@@ -42,8 +71,10 @@ class Settings(BaseSettings):
     """After decompression."""
     max_json_mb: Annotated[int, Field(gt=0, le=limits.MAX_JSON_BYTES // MB)] = 64
     max_queued_jobs: PositiveInt = 10_000
+    api_memory_mb: PositiveInt = 128
+    """What the requests' work may take at once inside the API. Larger work gets a process of its own."""
 
-    workers: PositiveInt = Field(default_factory=lambda: min(os.cpu_count() or 1, 8))
+    workers: PositiveInt = Field(default_factory=_default_workers)
     """How many jobs one process of `serve` or `worker` runs at once."""
     warm_up: bool = True
     """Compile every kernel before saying ready. Otherwise the first job that needs one waits for it."""

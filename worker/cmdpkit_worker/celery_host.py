@@ -7,6 +7,7 @@ stay in the database, so a broker that is down or forgetful costs them only the 
 import logging
 import threading
 from collections.abc import Callable
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from kombu.common import Broadcast
@@ -62,7 +63,8 @@ def start_listening(broker_url: str, name: str, wake: Callable[[], None]) -> Non
 
 
 def _celery_app(broker_url: str) -> Celery:
-    app = Celery("cmdpkit", broker=broker_url)
+    # Celery takes several brokers, to fail over between, with semicolons between them.
+    app = Celery("cmdpkit", broker=";".join(map(_verifying, broker_url.split(";"))))
     app.conf.update(
         task_queues=[Broadcast(WAKE_TASK, queue=WAKE_TASK)],
         task_default_queue=WAKE_TASK,
@@ -82,6 +84,17 @@ def _celery_app(broker_url: str) -> Celery:
         },
     )
     return app
+
+
+def _verifying(url: str) -> str:
+    """Kombu would trust any certificate. This goes in the URL, whose TLS options replace all others."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    query = dict(parse_qsl(parts.query))
+    is_checked = "none" not in query.setdefault("ssl_cert_reqs", "required").lower()
+    query.setdefault("ssl_check_hostname", str(is_checked))
+    return parts._replace(query=urlencode(query)).geturl()
 
 
 def _repeat_in_background(work: Callable[[], None]) -> None:

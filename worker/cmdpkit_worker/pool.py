@@ -14,12 +14,12 @@ import time
 from contextlib import suppress
 from typing import Self
 
+from cmdpkit_app.processes import PROCESS_DIED, ChildProcess
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
 from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
 from cmdpkit_worker import warm_up
 from cmdpkit_worker.heartbeat import Heartbeat
-from cmdpkit_worker.process import PROCESS_DIED, SolverProcess
 from cmdpkit_worker.retry import RETRY_SECONDS, pausing_after
 from cmdpkit_worker.slot import WATCH_SECONDS, Run, Slot
 
@@ -55,7 +55,8 @@ class Pool:
 
     def __enter__(self) -> Self:
         # A predecessor of the same name may have left word that it was warm.
-        self._heartbeat.beat_if_due([], warm=False)
+        with pausing_after(*UNAVAILABLE):
+            self._heartbeat.beat_if_due([], warm=False)
         self._slots = [
             Slot(self._settings, self._database, self.wake) for _ in range(self._settings.workers + 1)
         ]
@@ -82,7 +83,7 @@ class Pool:
         """In a process of its own, so that every slot stays free for jobs."""
         # If it dies, the slots' own warm-ups finish the work.
         with suppress(*PROCESS_DIED, OSError):
-            compiler = SolverProcess(self._settings.log_level)
+            compiler = ChildProcess(self._settings.log_level)
             try:
                 if not self._draining:
                     compiler.call(warm_up.compile_kernels)

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cmdpkit_app.processes import PROCESS_DIED, ChildProcess
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import queue
 from cmdpkit_app.store.queue import Claim
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_worker import runner, warm_up
-from cmdpkit_worker.process import PROCESS_DIED, SolverProcess
 from cmdpkit_worker.retry import RETRY_SECONDS, write_with_retries
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Slot:
         self._settings = settings
         self._database = database
         self._wake_pool = wake_pool
-        self._process: SolverProcess | None = None
+        self._process: ChildProcess | None = None
         self._kernels_are_compiled = False
         self._closed = False
         self._woken = threading.Event()
@@ -78,13 +78,13 @@ class Slot:
     def _work_until_closed(self) -> None:
         while self.run or not self._closed:
             try:
-                self._work_with(SolverProcess(self._settings.log_level))
+                self._work_with(ChildProcess(self._settings.log_level))
             except Exception as error:
                 if not self._closed:
                     logger.warning("a slot starts a new process", extra={"cause": repr(error)})
                 time.sleep(RETRY_SECONDS)
 
-    def _work_with(self, process: SolverProcess) -> None:
+    def _work_with(self, process: ChildProcess) -> None:
         """Returns when the process can serve no longer. It warms up a run at a time, between jobs."""
         try:
             process.call(runner.connect, self._settings)
@@ -108,7 +108,7 @@ class Slot:
         finally:
             self._discard(process)
 
-    def _supervise(self, run: Run, process: SolverProcess) -> None:
+    def _supervise(self, run: Run, process: ChildProcess) -> None:
         logger.info("job started", extra=run.claim.log_fields)
         try:
             try:
@@ -123,7 +123,7 @@ class Slot:
             self.run = None
             self._wake_pool()
 
-    def _watch(self, run: Run, process: SolverProcess) -> Stop | None:
+    def _watch(self, run: Run, process: ChildProcess) -> Stop | None:
         """None if the job ran to its end, since the process commits that itself."""
         memory_before, cpu_before = process.memory_mb(), process.cpu_seconds()
         started = time.monotonic()
@@ -149,6 +149,6 @@ class Slot:
             return "outlasted its time slice", queue.end_slice, run.cpu_seconds
         return None
 
-    def _discard(self, process: SolverProcess) -> str:
+    def _discard(self, process: ChildProcess) -> str:
         self._process, self.is_warm = None, False
         return process.kill()

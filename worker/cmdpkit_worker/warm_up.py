@@ -4,18 +4,21 @@ The runs come from the table of algorithms and their options, so a new algorithm
 module with a kernel that only large inputs reach defines `warm_up()`, which is found by its name.
 """
 
-import fcntl
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
+from pkgutil import walk_packages
 from typing import Any
 
 import numpy as np
+import psutil
+from filelock import FileLock
 
 import cmdpkit
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm, prepare
@@ -26,7 +29,6 @@ from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.markov.sampling import sample_log
 from cmdpkit.policies.table import Policy
 from cmdpkit_app.store.outputs import pack_output
-from cmdpkit_worker.process import solver_modules
 
 logger = logging.getLogger(__name__)
 
@@ -46,24 +48,35 @@ _INPUTS_BY_NEED: dict[str, list[list[str]]] = {
 }
 
 
+def solver_modules() -> list[str]:
+    """The algorithms' modules, and all of the packages that they use, parts of which load only on use."""
+    packages = {module.rpartition(".")[0] for module in ALGORITHMS.values()} - {"", "cmdpkit"}
+    packages |= {"cmdpkit.markov", "cmdpkit.certificates"}
+    walks = (walk_packages(import_module(package).__path__, f"{package}.") for package in packages)
+    return sorted({*ALGORITHMS.values(), *(module.name for walk in walks for module in walk)})
+
+
 def compile_kernels() -> None:
     """Fill Numba's cache on disk, at a priority below that of jobs."""
-    os.nice(BACKGROUND_NICENESS)
+    this = psutil.Process()
+    if sys.platform == "win32":
+        this.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        this.nice(this.nice() + BACKGROUND_NICENESS)
     with compilation_lock():
         while run_next():
             pass
 
 
-@contextmanager
-def compilation_lock() -> Iterator[None]:
-    """Of the workers that share an installation, one compiles while the rest wait and then read its cache."""
-    # A folder can be locked even by a user who may not write to it.
-    folder = os.open(Path(cmdpkit.__file__).parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
+def compilation_lock() -> AbstractContextManager[object]:
+    """Of the workers that share a cache, one compiles while the rest wait and then read it."""
+    beside_source = Path(cmdpkit.__file__).with_name("__pycache__")
+    # In the order in which Numba tries them.
+    for folder in (os.environ.get("NUMBA_CACHE_DIR"), beside_source, os.environ.get("XDG_CACHE_HOME")):
+        if folder:
+            with suppress(OSError):
+                return FileLock(Path(folder, "cmdpkit-warm-up.lock")).acquire()
+    return nullcontext()
 
 
 def run_next() -> bool:

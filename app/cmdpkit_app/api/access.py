@@ -1,5 +1,6 @@
 """Who may ask: the Host check, keys and the session cookie. All are settled before a body is read."""
 
+import hashlib
 import ipaddress
 from collections.abc import Collection
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cmdpkit_app.api.bodies import route_path
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.store.keys import find_key, find_session
 
@@ -21,6 +23,22 @@ def needs_key(path: str) -> bool:
 def bearer_key(request: Request) -> str | None:
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
     return key.strip() if scheme.lower() == "bearer" else None
+
+
+def session_cookie(token: str, request: Request) -> str:
+    """The token, sealed with the origin of the page that sent the key.
+
+    A proxy may rewrite the Host header or drop its port, which leaves nothing else to compare an origin with.
+    No other page can make a seal, since none can read the token.
+    """
+    origin = request.headers.get("origin", "null")
+    if origin == "null":
+        return token
+    return f"{token}.{hashlib.sha256(f'{token} {origin}'.encode()).hexdigest()[:32]}"
+
+
+def session_token(request: Request) -> str:
+    return request.cookies.get(COOKIE, "").partition(".")[0]
 
 
 def unauthorised(detail: str) -> HTTPException:
@@ -41,7 +59,7 @@ class AccessMiddleware:
             request = Request(scope)
             if not _is_known_host(request.headers.get("host", ""), self.hosts):
                 raise HTTPException(400, "the Host header names another service; see CMDPKIT_ALLOWED_HOSTS")
-            if needs_key(scope["path"].removeprefix(scope.get("root_path", ""))):
+            if needs_key(route_path(scope)):
                 request.state.key_id = await self._identify(request)
         await self.app(scope, receive, send)
 
@@ -50,15 +68,15 @@ class AccessMiddleware:
             if key_id := await self.service.look_up(lambda connection: find_key(connection, key)):
                 return key_id
             raise unauthorised("the key is wrong or has been revoked")
-        token = request.cookies.get(COOKIE)
+        token = session_token(request)
         if not token:
             raise unauthorised("expected the header Authorization: Bearer KEY")
         key_id = await self.service.look_up(lambda connection: find_session(connection, token))
         if key_id is None:
             raise unauthorised("the session has ended; sign in again")
-        if request.method not in ("GET", "HEAD") and not _is_same_origin(request):
+        if request.method not in ("GET", "HEAD") and not _is_from_own_pages(request):
             raise HTTPException(
-                403, "a write that a cookie authorises must come from the service's own pages"
+                403, "a write that a cookie authorises must come from the service's own pages; sign in again"
             )
         return key_id
 
@@ -72,6 +90,8 @@ def _is_known_host(header: str, names: Collection[str]) -> bool:
         return False
 
 
-def _is_same_origin(request: Request) -> bool:
-    host = request.headers["host"]
-    return request.headers.get("origin") in (f"http://{host}", f"https://{host}")
+def _is_from_own_pages(request: Request) -> bool:
+    host, token = request.headers["host"], session_token(request)
+    if request.headers.get("origin") in (f"http://{host}", f"https://{host}"):
+        return True
+    return token != session_cookie(token, request) == request.cookies[COOKIE]

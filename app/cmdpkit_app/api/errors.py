@@ -13,8 +13,9 @@ from starlette.requests import ClientDisconnect
 
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.results.http_records import ErrorDetails
+from cmdpkit_app.api.disks import lack_of_space
 from cmdpkit_app.store.sql.database import UNAVAILABLE
-from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
+from cmdpkit_app.store.sql.errors import ConflictError, DiskFullError, NotFoundError, QueueFullError
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +33,17 @@ def error_reply(status: int, detail: str, headers: Mapping[str, str] | None = No
 
 
 async def reply_to(request: Request, error: Exception) -> Response:
+    if cause := lack_of_space(error):
+        logger.warning("a disk is full", extra={"cause": cause})
+        if isinstance(error, DiskFullError):
+            request.app.state.service.disks.note_refusal()
+        return error_reply(507, cause)
     match error:
         case InputError():
             status = 413 if isinstance(error, LimitError) else 422
             return error_reply(status, str(error), field=error.field, row=error.row, column=error.column)
+        case MemoryError():
+            return error_reply(413, "the request needs more memory than the service's machine could give")
         case RequestValidationError():
             return _reply_to_invalid(error.errors()[0])
         case HTTPException():
@@ -58,8 +66,6 @@ async def reply_to(request: Request, error: Exception) -> Response:
 
 def _reply_to_invalid(fault: Mapping[str, Any]) -> Response:
     part, *path = fault["loc"]
-    if not path and isinstance(fault["input"], bytes):
-        return error_reply(400, "expected JSON, with the header Content-Type: application/json")
     field = ".".join(map(str, path))
     return error_reply(
         422, f"{field or part}: {fault['msg'].removeprefix('Value error, ')}", field=field or None

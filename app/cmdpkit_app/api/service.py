@@ -1,25 +1,32 @@
 """What the routes of one running app share."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from anyio import CapacityLimiter, fail_after, to_thread
+from anyio import CapacityLimiter, Lock, fail_after, to_thread
 from sqlalchemy import Connection
 
-from cmdpkit.results.http_records import Job, JobRequest
+from cmdpkit_app.api.bodies import Body
+from cmdpkit_app.api.disks import Disks
+from cmdpkit_app.api.memory_limit import MemoryLimit
 from cmdpkit_app.api.metrics import Metrics
 from cmdpkit_app.api.waiter import JobWaiter
 from cmdpkit_app.settings import Settings
-from cmdpkit_app.store import jobs
-from cmdpkit_app.store.sql.database import Database
+from cmdpkit_app.store.erasing import erase, erase_leftovers
+from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Reading a table and checking a job each take memory in proportion to the input, so others wait their turn.
-TABLES_READ_AT_ONCE = 2
-JOBS_CHECKED_AT_ONCE = 4
 LOOK_UPS_AT_ONCE = 8
 LOOK_UP_SECONDS = 5
+FIRST_ERASING_PAUSE = 1
+LONGEST_ERASING_PAUSE = 600
 
 
 class Service:
@@ -30,19 +37,53 @@ class Service:
         self.database = Database(settings)
         self.waiter = JobWaiter(self.database)
         self.metrics = Metrics(self.database)
-        self._table_readers = CapacityLimiter(TABLES_READ_AT_ONCE)
-        self._job_checkers = CapacityLimiter(JOBS_CHECKED_AT_ONCE)
+        self.disks = Disks(self.database)
+        self._memory = MemoryLimit(settings, self.database)
         self._look_ups = CapacityLimiter(LOOK_UPS_AT_ONCE)
+        self._turns: WeakValueDictionary[str, Lock] = WeakValueDictionary()
+        self._has_leftovers = asyncio.Event()
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """`work(database, *arguments)`, under the limit on memory. For all whose cost depends on its input.
+
+        It may be run in another process, so it is a function of a module, and its arguments are plain values.
+        """
+        return await self._memory.run(partial(_with_bodies_read, work, arguments))
 
     async def read_table(self, work: Callable[[], T]) -> T:
-        return await to_thread.run_sync(work, limiter=self._table_readers)
+        """As `run`, for a closure. That stays in this process, however much it needs."""
+        return await self._memory.run(lambda _: work(), may_move=False)
 
-    async def submit(self, request: JobRequest, idempotency_key: str | None) -> Job:
-        job = await to_thread.run_sync(
-            jobs.submit, self.database, self.settings, request, idempotency_key, limiter=self._job_checkers
-        )
-        self.wake()
-        return job
+    def turn_of(self, resource_id: str) -> Lock:
+        """For changes to one thing, which would otherwise take memory and threads only to lose a race."""
+        return self._turns.setdefault(resource_id, Lock())
+
+    async def delete(self, work: Callable[..., None], *arguments: Any) -> None:
+        """`work(database, *arguments)` deletes the thing whose id comes last, even on a full disk."""
+        await to_thread.run_sync(self.database.with_reserve, work, self.database, *arguments)
+        await self.erase([arguments[-1]])
+
+    async def erase(self, owner_ids: Iterable[str]) -> None:
+        """Call it once these are deleted. What cannot be done now is left to `keep_erasing`."""
+        try:
+            await to_thread.run_sync(erase, self.database, owner_ids)
+        except UNAVAILABLE:
+            self._has_leftovers.set()
+
+    async def keep_erasing(self) -> None:
+        """Runs while the app does, and first finishes whatever an earlier process left."""
+        pause = FIRST_ERASING_PAUSE
+        while True:
+            self._has_leftovers.clear()
+            try:
+                await to_thread.run_sync(erase_leftovers, self.database)
+            except UNAVAILABLE as error:
+                logger.warning("deleted data is yet to be erased", extra={"cause": repr(error)})
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, LONGEST_ERASING_PAUSE)
+            else:
+                pause = FIRST_ERASING_PAUSE
+                await self._has_leftovers.wait()
 
     async def look_up(self, query: Callable[[Connection], T]) -> T:
         """Run a small query. Raises TimeoutError, rather than hang, if the database is frozen."""
@@ -53,3 +94,7 @@ class Service:
 
         with fail_after(LOOK_UP_SECONDS):
             return await to_thread.run_sync(run, abandon_on_cancel=True, limiter=self._look_ups)
+
+
+def _with_bodies_read(work: Callable[..., T], arguments: tuple[Any, ...], database: Database) -> T:
+    return work(database, *(each.read() if isinstance(each, Body) else each for each in arguments))

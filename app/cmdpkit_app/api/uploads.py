@@ -3,21 +3,30 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+from anyio import to_thread
 from fastapi import Request, UploadFile
 from pydantic import BeforeValidator, Field, Json
 from starlette import datastructures
 
-from cmdpkit.errors import InputError
+from cmdpkit.errors import InputError, LimitError
 from cmdpkit.results.http_records import Sent
 from cmdpkit.tables.formats.json_text import parse_json
+from cmdpkit_app.api.disks import scratch_folder
 from cmdpkit_app.api.service import Service
-from cmdpkit_app.settings import MB
+from cmdpkit_app.memory import require_memory
+from cmdpkit_app.settings import MB, Settings
+from cmdpkit_app.store.sql.database import Database
 
 T = TypeVar("T")
 _LONGEST_NAME = 200
+# Reading a table can take so many times its unpacked size, as for JSON or for rows of a few characters.
+TABLE_GROWTH = 25
+_SMALL_TABLE_BYTES = MB // 8
 
 
 def _a_file(value: object) -> object:
@@ -64,16 +73,65 @@ class FileForm(Sent):
 
 
 def read_upload(upload: UploadFile, read: Callable[..., T], service: Service) -> T:
-    """The readers know a format by its content, so the client's file name never reaches the disk."""
-    with tempfile.NamedTemporaryFile(prefix="cmdpkit-") as copy:
-        with upload.file:
-            shutil.copyfileobj(upload.file, copy, MB)
-        copy.flush()
-        return read(copy.name, max_bytes=service.settings.max_table_mb * MB)
+    """For the work of `Service.read_table`."""
+    with tempfile.TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True) as folder:
+        return read_within_limits(read, _copy(upload, Path(folder, "table")), service.settings)
 
 
 async def store_upload(
-    upload: UploadFile, read: Callable[..., Any], add: Callable[..., T], service: Service
+    upload: UploadFile | Sequence[UploadFile],
+    read: Callable[..., Any],
+    add: Callable[..., T],
+    service: Service,
 ) -> T:
-    name = "".join(filter(str.isprintable, (upload.filename or "")[:_LONGEST_NAME])) or None
-    return await service.read_table(lambda: add(service.database, read_upload(upload, read, service), name))
+    """`add(database, read(path, max_bytes=...), name)`. Several files reach `read` as a list of paths."""
+    uploads = upload if isinstance(upload, Sequence) else [upload]
+    name = ", ".join(each.filename for each in uploads if each.filename)[:_LONGEST_NAME]
+    async with on_disk(uploads) as paths:
+        source = paths if isinstance(upload, Sequence) else paths[0]
+        printable = "".join(filter(str.isprintable, name)) or None
+        return await service.run(_read_and_add, read, add, source, printable, service.settings)
+
+
+@asynccontextmanager
+async def on_disk(uploads: Sequence[UploadFile]) -> AsyncIterator[list[Path]]:
+    """The readers know a format by its content, so the client's file names never reach the disk."""
+    async with scratch_folder() as folder:
+        paths = []
+        for number, upload in enumerate(uploads, 1):
+            paths.append(await to_thread.run_sync(_copy, upload, folder / f"file {number}"))
+            await upload.close()
+        yield paths
+
+
+def read_within_limits(read: Callable[..., T], source: Path | list[Path], settings: Settings) -> T:
+    """A small file may unpack to a large table, so it is tried under a small limit, and then a larger."""
+    paths = source if isinstance(source, list) else [source]
+    most, in_the_api = settings.max_table_mb * MB, settings.api_memory_mb * MB // 2 // TABLE_GROWTH
+    tried, sent = 0, max(path.stat().st_size for path in paths)
+    for size in (max(sent, _SMALL_TABLE_BYTES), in_the_api):
+        if sent <= size and tried < size < most:
+            require_memory(TABLE_GROWTH * (size - tried) * len(paths))
+            tried = size
+            with suppress(LimitError):
+                return read(source, max_bytes=size)
+    require_memory(TABLE_GROWTH * (most - tried) * len(paths))
+    return read(source, max_bytes=most)
+
+
+def _read_and_add(
+    database: Database,
+    read: Callable[..., Any],
+    add: Callable[..., T],
+    source: Path | list[Path],
+    name: str | None,
+    settings: Settings,
+) -> T:
+    return add(database, read_within_limits(read, source, settings), name)
+
+
+def _copy(upload: UploadFile, path: Path) -> Path:
+    upload.file.seek(0)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(upload.file, copy, MB)
+    return path

@@ -1,5 +1,6 @@
 """The HTTP service, put together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from starlette.middleware.exceptions import ExceptionMiddleware
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from cmdpkit_app.api.access import AccessMiddleware
-from cmdpkit_app.api.body_limit import BodyLimitMiddleware
+from cmdpkit_app.api.bodies import BodyLimitMiddleware
 from cmdpkit_app.api.errors import reply_to
 from cmdpkit_app.api.routes import (
     datasets,
@@ -33,6 +34,7 @@ from cmdpkit_app.api.service import Service
 from cmdpkit_app.api.uploads import refuse_repeated_parameters
 from cmdpkit_app.dashboard import pages
 from cmdpkit_app.server.openapi import build_schema
+from cmdpkit_app.server.proxy import ProxyMiddleware
 from cmdpkit_app.server.recording import RecordingMiddleware
 from cmdpkit_app.settings import Settings
 
@@ -50,13 +52,16 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
         # Otherwise the first job of each algorithm would wait for its imports.
         for name in ALGORITHMS:
             load_algorithm(name)
+        erasing = asyncio.create_task(service.keep_erasing())
         yield
+        erasing.cancel()
         service.database.close()
 
     app = FastAPIOffline(
         title="cmdpkit",
         summary="Solve constrained Markov decision processes from a model or a log, with a certificate.",
         version=version("cmdpkit"),
+        root_path=settings.root_path,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
@@ -86,7 +91,8 @@ def _middleware(service: Service) -> list[Middleware]:
         expose_headers=["Location", "Retry-After", "ETag", "Content-Disposition"],
     )
     return [
-        Middleware(RecordingMiddleware, service.metrics),
+        Middleware(ProxyMiddleware),
+        Middleware(RecordingMiddleware, service),
         *([cors] if settings.cors_origins else []),
         Middleware(ExceptionMiddleware, _ERROR_HANDLERS | {Exception: reply_to}),
         Middleware(AccessMiddleware, service),

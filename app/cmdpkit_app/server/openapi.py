@@ -1,14 +1,16 @@
-"""What FastAPI cannot see: each algorithm's options, the two bodies of a problem, keys and errors."""
+"""What FastAPI cannot see: the bodies of requests, each algorithm's options, keys and errors."""
 
 from typing import Any, Literal
 
 from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from cmdpkit.results.http_records import ErrorDetails, JobRequest
 from cmdpkit_app.api.access import COOKIE, needs_key
+from cmdpkit_app.api.bodies import JsonBody
 from cmdpkit_app.api.errors import MEDIA_TYPE
 from cmdpkit_app.api.routes.problems import InlineProblem, ProblemForm
 
@@ -24,6 +26,7 @@ _ERRORS = {
     422: "The input cannot work. The reply says where and why.",
     429: "The queue is full. See `Retry-After`.",
     503: "The service cannot answer now. See `Retry-After`.",
+    507: "A disk is full. The reply says which.",
 }
 
 
@@ -32,7 +35,14 @@ def build_schema(app: FastAPI) -> Schema:
         return app.openapi_schema
     schema = FastAPI.openapi(app)
     requests = {name: _job_request(name) for name in ALGORITHMS}
-    models: list[type[BaseModel]] = [*requests.values(), InlineProblem, ProblemForm, ErrorDetails]
+    bodies = _json_bodies(app)
+    models: list[type[BaseModel]] = [
+        *requests.values(),
+        *bodies.values(),
+        InlineProblem,
+        ProblemForm,
+        ErrorDetails,
+    ]
     by_key, added = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )
@@ -48,6 +58,11 @@ def build_schema(app: FastAPI) -> Schema:
             "mapping": {name: reference[model]["$ref"] for name, model in requests.items()},
         },
     }
+    for path, record in bodies.items():
+        schema["paths"][path]["post"]["requestBody"] = {
+            "required": any(field.is_required() for field in record.model_fields.values()),
+            "content": {"application/json": {"schema": reference[record]}},
+        }
     schema["paths"]["/v1/problems"]["post"]["requestBody"] = {
         "required": True,
         "content": {
@@ -69,6 +84,15 @@ def build_schema(app: FastAPI) -> Schema:
     return schema
 
 
+def _json_bodies(app: FastAPI) -> dict[str, type[BaseModel]]:
+    return {
+        str(route.path): each.call.record
+        for route in iter_route_contexts(app.routes)
+        for each in getattr(getattr(route, "dependant", None), "dependencies", ())
+        if isinstance(each.call, JsonBody)
+    }
+
+
 def _job_request(name: str) -> type[BaseModel]:
     options = load_algorithm(name).options
     fields: dict[str, Any] = {
@@ -85,9 +109,10 @@ def _possible_errors(method: str, path: str) -> list[int]:
         403: keyed and method != "get",
         404: named,
         409: named,
-        413: method != "get",
+        413: keyed,
         422: keyed,
         429: method == "post" and path.startswith(("/v1/jobs", "/v1/examples")),
         503: path != "/healthz",
+        507: keyed,
     }
     return [status for status in _ERRORS if possible.get(status, True)]

@@ -4,15 +4,18 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 from zstandard import decompress
 
 from cmdpkit.common.arrays import Offsets
 from cmdpkit.results.http_records import Curves
 from cmdpkit.tasks.interface import Point
+from cmdpkit_app.memory import require_memory
 from cmdpkit_app.store.encoding.chunks import compress
 from cmdpkit_app.store.sql.schema import curve_chunks
 
+# In a dict, and then as text beside its name.
+BYTES_PER_NUMBER = 200
 _COUNTS = ("index", "iteration")
 
 
@@ -41,9 +44,13 @@ def load_curves(
 ) -> Curves:
     """The points past the index `after`, thinned evenly to `max_points` with the last one kept."""
     stop = curve_chunks.c.first_index + curve_chunks.c.points
+    later = curve_chunks.c.job_id == job_id, stop > after + 1
+    require_memory(
+        2 * (connection.scalar(select(func.sum(func.length(curve_chunks.c.data))).where(*later)) or 0)
+    )
     stored = connection.execute(
         select(curve_chunks.c.first_index, stop, curve_chunks.c.names, curve_chunks.c.data)
-        .where(curve_chunks.c.job_id == job_id, stop > after + 1)
+        .where(*later)
         .order_by(curve_chunks.c.first_index)
     ).all()
     if not stored:
@@ -54,6 +61,7 @@ def load_curves(
     for first, end, names, data in stored:
         indices = wanted[slice(*np.searchsorted(wanted, [first, end]))]
         if len(indices):
+            require_memory(BYTES_PER_NUMBER * len(indices) * len(names))
             values = np.frombuffer(decompress(data), "<f8").reshape(end - first, len(names))
             rows = np.column_stack((indices, values[indices - first])).tolist()
             points += [_point(["index", *names], row) for row in rows]

@@ -5,13 +5,25 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
-from sqlalchemy import Connection, RowMapping, bindparam, func, select, update
+from sqlalchemy import Connection, Row, RowMapping, bindparam, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError, LimitError
-from cmdpkit.results.http_records import UNFINISHED, Job, JobLimits, JobRequest, JobState, JobSummary, Page
+from cmdpkit.results.http_records import (
+    UNFINISHED,
+    Curves,
+    Job,
+    JobLimits,
+    JobRequest,
+    JobState,
+    JobSummary,
+    Page,
+)
+from cmdpkit.results.result import Result
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
+from cmdpkit_app.store.curves import load_curves
+from cmdpkit_app.store.policy_parts import Matches, stored_matches
 from cmdpkit_app.store.sql.database import Database, Now
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
 from cmdpkit_app.store.sql.schema import datasets, jobs, policies, problems
@@ -19,6 +31,7 @@ from cmdpkit_app.store.tasks import load_task
 
 _SUMMARIES = select(jobs.c.number, *jobs.c[*JobSummary.model_fields])
 _QUEUED = select(func.count()).where(jobs.c.state == "queued")
+_OUTLINE = select(jobs.c.state, jobs.c.outcome, jobs.c.policy_rows).where(jobs.c.id == bindparam("id"))
 _AGES = select(jobs.c.id, jobs.c.state, Now() - jobs.c.created_at).where(
     jobs.c.id.in_(bindparam("ids", expanding=True))
 )
@@ -58,6 +71,33 @@ def submit(
 def get_job(database: Database, job_id: str) -> Job:
     with database.read() as connection:
         return _job(resources.get(connection, jobs, job_id))
+
+
+def get_result(database: Database, job_id: str) -> Result:
+    job = get_job(database, job_id)
+    if job.result is None:
+        raise _without_result(job_id, job.state)
+    return job.result
+
+
+def get_curves(database: Database, job_id: str, after: int, max_points: int | None) -> Curves:
+    with database.read() as connection:
+        _outline(connection, job_id)
+        return load_curves(connection, job_id, after, max_points)
+
+
+def check_has_policy(database: Database, job_id: str) -> None:
+    with database.read() as connection:
+        state, outcome, policy_rows = _outline(connection, job_id)
+    if state != "succeeded":
+        raise _without_result(job_id, state)
+    if policy_rows is None:
+        raise NotFoundError(f"job {job_id} returned no policy; its outcome is {outcome}")
+
+
+def policy_matches(database: Database, job_id: str, text: str, step: int | None) -> Matches:
+    check_has_policy(database, job_id)
+    return stored_matches(database, job_id, text, step)
 
 
 def list_jobs(
@@ -100,6 +140,17 @@ def delete_job(database: Database, job_id: str) -> None:
         if (state := resources.get(connection, jobs, job_id)["state"]) in UNFINISHED:
             raise ConflictError(f"job {job_id} is {state}; cancel it first")
         resources.remove(connection, jobs, job_id)
+
+
+def _outline(connection: Connection, job_id: str) -> Row[str, str | None, int | None]:
+    """Without the result, which may be large."""
+    if (row := connection.execute(_OUTLINE, {"id": job_id}).first()) is None:
+        raise resources.not_found(jobs, job_id)
+    return row
+
+
+def _without_result(job_id: str, state: str) -> ConflictError:
+    return ConflictError(f"job {job_id} has no result; its state is {state}")
 
 
 def _job(row: RowMapping) -> Job:

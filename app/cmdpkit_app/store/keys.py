@@ -5,6 +5,7 @@ import secrets
 
 from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select, update
 
+from cmdpkit.results.http_records import KeyRequest, NewKey
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.sql.database import Database, Now
@@ -27,6 +28,12 @@ def create_key(connection: Connection, name: str) -> tuple[RowMapping, str]:
     return resources.add(connection, keys, name=name, digest=_digest(key)), key
 
 
+def add_key(database: Database, request: KeyRequest) -> NewKey:
+    with database.write() as connection:
+        row, key = create_key(connection, request.name)
+    return resources.describe(NewKey, {**row, "key": key})
+
+
 def revoke_key(connection: Connection, key_id: str) -> None:
     """The key's sessions end with it."""
     resources.get(connection, keys, key_id)
@@ -43,6 +50,10 @@ def first_key(database: Database, settings: Settings) -> str | None:
 
     Returns it, or None if it was revoked. A revoked key never comes back.
     """
+    return database.with_reserve(_first_key, database, settings)
+
+
+def _first_key(database: Database, settings: Settings) -> str | None:
     with database.write_alone() as connection:
         if settings.api_key:
             key = settings.api_key.get_secret_value()

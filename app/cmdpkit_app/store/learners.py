@@ -6,14 +6,13 @@ before the transaction, which commits only if the learner's `version` has not mo
 
 import hashlib
 from collections.abc import Callable
-from threading import Lock
 from typing import Any
-from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, RowMapping, Select, Update, insert, select, update
 
+from cmdpkit.data.problem import Problem, declared_count
 from cmdpkit.data.spec import Spec
-from cmdpkit.online.live import LiveLearner, live_setting
+from cmdpkit.online.live import LiveLearner, live_cells, live_setting
 from cmdpkit.online.live_records import (
     Batch,
     FreezeRequest,
@@ -24,12 +23,15 @@ from cmdpkit.online.live_records import (
     Receipt,
 )
 from cmdpkit.online.trial import Trial
-from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.http_records import Curves, Page
+from cmdpkit_app.memory import require_memory
 from cmdpkit_app.store import resources
-from cmdpkit_app.store.curves import thinned
-from cmdpkit_app.store.encoding.chunks import Packed, delete_chunks, load_chunks, pack, save_chunks
-from cmdpkit_app.store.encoding.records import load_policy, load_problem, pack_policy
+from cmdpkit_app.store.curves import BYTES_PER_NUMBER, thinned
+from cmdpkit_app.store.encoding.chunks import Packed, discard_chunks, load_chunks, pack, replace_chunks
+from cmdpkit_app.store.encoding.policy_blocks import pack_for_reading
+from cmdpkit_app.store.encoding.records import load_policy, load_problem
+from cmdpkit_app.store.erasing import delete_in_steps
+from cmdpkit_app.store.policy_parts import Matches, matches_in, stored_matches
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError
 from cmdpkit_app.store.sql.schema import batches, frozen_policies, learners, problems
@@ -37,14 +39,18 @@ from cmdpkit_app.store.sql.schema import batches, frozen_policies, learners, pro
 Effect = tuple[Update, Packed | None, dict[str, Any]]
 """What a batch does: the change to its recipient's row, the learner's new counts, and its own columns."""
 
-# Within one process a learner's batches take turns, which saves doing work that would then lose the race.
-_locks: WeakValueDictionary[str, Lock] = WeakValueDictionary()
+# A learner's working arrays and its labels, beside the counts that are stored.
+BYTES_PER_CELL, BYTES_PER_STATE = 40, 100
+# A new learner's counts, where it keeps them for each step.
+COUNT_BYTES_PER_CELL = 40
+POINTS_READ_AT_ONCE = 500
 
 
 def create_learner(database: Database, request: LearnerRequest) -> LearnerInfo:
     with database.read() as connection:
         resources.lock_shared(connection, problems, request.problem_id, field="problem_id")
-        problem = load_problem(connection, request.problem_id)
+        problem = _load_to_learn(connection, request.problem_id)
+    require_memory(COUNT_BYTES_PER_CELL * live_cells(problem))
     packed = pack({}, LiveLearner(problem, request.options).state())
     with database.write() as connection:
         resources.lock_shared(connection, problems, request.problem_id, field="problem_id")
@@ -52,17 +58,34 @@ def create_learner(database: Database, request: LearnerRequest) -> LearnerInfo:
     return resources.describe(LearnerInfo, row)
 
 
-def delete_learner(database: Database, learner_id: str) -> None:
-    with database.write() as connection:
+def delete_learner(database: Database, learner_id: str) -> list[str]:
+    """Returns the owners of the chunks that are left to erase. If it is cut short, it can be repeated."""
+
+    def discard(connection: Connection) -> list[str]:
         _advance(connection, learner_id, "version")  # waits for a freeze that is being committed
-        for frozen in connection.execute(_frozen_of(learner_id)).all():
-            delete_chunks(connection, frozen.id)
+        owners = [
+            learner_id,
+            *connection.scalars(select(frozen_policies.c.id).filter_by(learner_id=learner_id)),
+        ]
+        for owner_id in owners:
+            discard_chunks(connection, owner_id)
+        return owners
+
+    def remove(connection: Connection) -> list[str]:
+        owners = discard(connection)
         resources.remove(connection, learners, learner_id)
+        return owners
+
+    # With its counts gone, it takes no more batches. A million of those would not go in one small write.
+    database.write_with_reserve(discard)
+    delete_in_steps(database, batches.c.id, batches.c.learner_id == learner_id)
+    return database.write_with_reserve(remove)
 
 
-def current_policy(database: Database, learner_id: str) -> AnyPolicy:
+def current_policy(database: Database, learner_id: str, text: str, step: int | None) -> Matches:
     with database.read() as connection:
-        return _resume(connection, resources.get(connection, learners, learner_id)).policy()
+        learner = _resume(connection, resources.get(connection, learners, learner_id))
+    return matches_in(learner.policy(), text, step)
 
 
 def learn(database: Database, learner_id: str, batch: Batch) -> Receipt:
@@ -83,9 +106,16 @@ def learn(database: Database, learner_id: str, batch: Batch) -> Receipt:
 def load_curves(database: Database, learner_id: str, after: int, max_points: int | None) -> Curves:
     with database.read() as connection:
         last = resources.get(connection, learners, learner_id)["points"] - 1
+        require_memory(BYTES_PER_NUMBER * min(max(last - after, 0), max_points or last + 1))
+        wanted, kept = thinned(after, last, max_points).tolist(), []
         query = select(batches.c.point_index, batches.c.point).filter_by(learner_id=learner_id)
-        points = dict(connection.execute(query.where(batches.c.point_index > after)).all())
-    kept = [{"index": at, **points[at]} for at in thinned(after, last, max_points).tolist()]
+        for start in range(0, len(wanted), POINTS_READ_AT_ONCE):
+            some = query.where(batches.c.point_index.in_(wanted[start : start + POINTS_READ_AT_ONCE]))
+            points = [
+                {"index": at, **point} for at, point in connection.execute(some.order_by("point_index"))
+            ]
+            require_memory(BYTES_PER_NUMBER * sum(map(len, points)))
+            kept += points
     return Curves(points=kept, total=max(last - after, 0))
 
 
@@ -94,9 +124,11 @@ def freeze(database: Database, learner_id: str, request: FreezeRequest) -> Froze
         row = resources.get(connection, learners, learner_id)
         learner = _resume(connection, row)
     spec, confidence = learner.setting.spec, row["options"]["confidence"]
+    # Settling the final policy works on a copy of the learner's.
+    require_memory(BYTES_PER_CELL * live_cells(Problem(spec)))
     learner.check_episode_ranges(request.episode_ranges)
     trial = Trial.begin(spec, confidence=confidence, episode_ranges=request.episode_ranges)
-    packed = pack_policy(learner.final_policy())
+    packed = pack_for_reading(learner.final_policy())
     with database.write() as connection:
         trial_fields = trial.model_dump() | {"ordinal": _advance(connection, learner_id, "freezes")}
         columns = {"learner_id": learner_id, "learned_from": learner.episodes, "trial": trial_fields}
@@ -113,19 +145,23 @@ def list_frozen(database: Database, learner_id: str, limit: int, cursor: str | N
     with database.read() as connection:
         spec = _spec_of(connection, learner_id)
         rows, cursor = resources.page(connection, _frozen_of(learner_id), limit, cursor)
-    return Page[FrozenPolicy](items=[_describe(row, spec) for row in rows], next_cursor=cursor)
+    return Page(items=[_describe(row, spec) for row in rows], next_cursor=cursor)
 
 
-def frozen_policy(database: Database, learner_id: str, frozen_id: str) -> AnyPolicy:
+def frozen_policy(
+    database: Database, learner_id: str, frozen_id: str, text: str, step: int | None
+) -> Matches:
     with database.read() as connection:
         _frozen_row(connection, learner_id, frozen_id)
-        return load_policy(connection, frozen_id)
+    return stored_matches(database, frozen_id, text, step)
 
 
 def add_evidence(database: Database, learner_id: str, frozen_id: str, batch: Batch) -> Receipt:
     def prepare(connection: Connection, row: RowMapping) -> Effect:
         trial = Trial.model_validate(_frozen_row(connection, learner_id, frozen_id)["trial"])
-        setting = live_setting(load_problem(connection, row["problem_id"]), LearnerOptions(**row["options"]))
+        setting = live_setting(
+            _load_to_learn(connection, row["problem_id"]), LearnerOptions(**row["options"])
+        )
         trial = trial.adding(setting, load_policy(connection, frozen_id), batch.episodes)
         change = update(frozen_policies).filter_by(id=frozen_id).values(trial=trial.model_dump())
         return change, None, {"episodes": trial.episodes}
@@ -142,26 +178,24 @@ def _count_once(
 ) -> Receipt:
     key = {"learner_id": learner_id, "id": batch.id}
     digest = hashlib.sha256((recipient_id + batch.model_dump_json()).encode()).hexdigest()
-    with _locks.setdefault(learner_id, Lock()):
-        while True:
-            with database.read() as connection:
-                row = resources.get(connection, learners, learner_id)
-                if earlier := connection.execute(select(batches).filter_by(**key)).mappings().first():
-                    if earlier["digest"] != digest:
-                        raise ConflictError(
-                            f"the id {batch.id!r} was already used, for other episodes or another policy"
-                        )
-                    return Receipt(id=batch.id, repeated=True, episodes=earlier["episodes"])
-                change, packed, columns = prepare(connection, row)
-            with database.write() as connection:
-                unmoved = update(learners).filter_by(id=learner_id, version=row["version"])
-                if connection.execute(unmoved.values(version=row["version"] + 1)).rowcount:
-                    connection.execute(change)
-                    if packed:
-                        delete_chunks(connection, learner_id)
-                        save_chunks(connection, learner_id, packed)
-                    connection.execute(insert(batches), key | columns | {"digest": digest})
-                    return Receipt(id=batch.id, repeated=False, episodes=columns["episodes"])
+    while True:
+        with database.read() as connection:
+            row = resources.get(connection, learners, learner_id)
+            if earlier := connection.execute(select(batches).filter_by(**key)).mappings().first():
+                if earlier["digest"] != digest:
+                    raise ConflictError(
+                        f"the id {batch.id!r} was already used, for other episodes or another policy"
+                    )
+                return Receipt(id=batch.id, repeated=True, episodes=earlier["episodes"])
+            change, packed, columns = prepare(connection, row)
+        with database.write() as connection:
+            unmoved = update(learners).filter_by(id=learner_id, version=row["version"])
+            if connection.execute(unmoved.values(version=row["version"] + 1)).rowcount:
+                connection.execute(change)
+                if packed:
+                    replace_chunks(connection, learner_id, packed)
+                connection.execute(insert(batches), key | columns | {"digest": digest})
+                return Receipt(id=batch.id, repeated=False, episodes=columns["episodes"])
 
 
 def _advance(connection: Connection, learner_id: str, counter: str) -> int:
@@ -176,8 +210,16 @@ def _advance(connection: Connection, learner_id: str, counter: str) -> int:
 
 
 def _resume(connection: Connection, row: RowMapping) -> LiveLearner:
-    state = load_chunks(connection, row["id"])[1]
-    return LiveLearner(load_problem(connection, row["problem_id"]), LearnerOptions(**row["options"]), state)
+    problem = _load_to_learn(connection, row["problem_id"])
+    return LiveLearner(problem, LearnerOptions(**row["options"]), load_chunks(connection, row["id"])[1])
+
+
+def _load_to_learn(connection: Connection, problem_id: str) -> Problem:
+    problem = load_problem(connection, problem_id)
+    require_memory(
+        BYTES_PER_CELL * live_cells(problem) + BYTES_PER_STATE * declared_count(problem.spec.states)
+    )
+    return problem
 
 
 def _spec_of(connection: Connection, learner_id: str) -> Spec:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, insert, literal, select, update
 
 from cmdpkit.algorithms import Output
 from cmdpkit_app.store.encoding.chunks import Packed, save_chunks
-from cmdpkit_app.store.encoding.records import pack_policy
+from cmdpkit_app.store.encoding.policy_blocks import pack_for_reading
 from cmdpkit_app.store.sql.schema import datasets, jobs, lineage
 
 
@@ -30,7 +30,7 @@ def pack_output(output: Output) -> PackedOutput:
     }
     if policy is None:
         return PackedOutput(columns, None, None)
-    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_policy(policy), policy.digest())
+    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_for_reading(policy), policy.digest())
 
 
 def save_output(connection: Connection, job_id: str, output: PackedOutput) -> None:

@@ -18,7 +18,7 @@ from cmdpkit.results.http_records import (
     ProblemInfo,
     Resource,
 )
-from cmdpkit_app.store.encoding.chunks import Packed, delete_chunks, save_chunks
+from cmdpkit_app.store.encoding.chunks import Packed, discard_chunks, save_chunks
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError
 from cmdpkit_app.store.sql.schema import datasets, jobs, keys, learners, policies, problems
@@ -83,7 +83,10 @@ def page(
 
 
 def remove(connection: Connection, table: Table, resource_id: str) -> None:
-    """Refuses, which undoes the transaction, while a job that has not finished needs the resource."""
+    """Refuses, which undoes the transaction, while a job that has not finished needs the resource.
+
+    Once it is committed, `erasing.erase` removes the resource's chunks.
+    """
     # Deleting first waits for a submission that holds the row, so that the check below sees its job.
     try:
         deleted = connection.execute(delete(table).where(table.c.id == resource_id)).rowcount
@@ -96,7 +99,7 @@ def remove(connection: Connection, table: Table, resource_id: str) -> None:
         raise ConflictError(
             f"job {job_id} still needs {resource_id}; cancel it or wait until it has finished"
         )
-    delete_chunks(connection, resource_id)
+    discard_chunks(connection, resource_id)
 
 
 def not_found(table: Table, resource_id: str) -> NotFoundError:

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -37,10 +37,14 @@ def serve(
     port: Annotated[int | None, typer.Option(help="0 takes any free port.  [default: 8000]")] = None,
     data_dir: DataDir = None,
     workers: Workers = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="A name that clients may use, besides CMDPKIT_ALLOWED_HOSTS.")
+    ] = None,
 ) -> None:
     """Run the API and the dashboard. Unless CMDPKIT_BROKER_URL is set, run the jobs too."""
     settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers)
-    with _until_asked_to_stop(settings, runs_jobs=not settings.broker_url) as database:
+    settings = settings.model_copy(update={"allowed_hosts": [*settings.allowed_hosts, *(allow_host or ())]})
+    with _until_asked_to_stop(settings, serves=True, runs_jobs=not settings.broker_url) as database:
         from cmdpkit_app.server.app import create_app
         from cmdpkit_app.server.listener import Server
         from cmdpkit_app.store.keys import first_key
@@ -79,14 +83,16 @@ def worker(
         raise InputError(
             "a worker needs CMDPKIT_BROKER_URL; without one, `cmdpkit serve` runs the jobs itself"
         )
-    with _until_asked_to_stop(settings, runs_jobs=True):
+    with _until_asked_to_stop(settings, serves=False, runs_jobs=True):
         from cmdpkit_worker.celery_host import start_listening
         from cmdpkit_worker.pool import Pool
 
         name = f"{machine}{os.getpid()}"
         with Pool(settings, name) as pool:
             start_listening(settings.broker_url, name, pool.wake)
-            threading.Event().wait()
+            # On Windows, Ctrl-C interrupts a sleep but not a wait.
+            while True:
+                time.sleep(3600)
 
 
 def migrate(data_dir: DataDir = None) -> None:
@@ -95,9 +101,27 @@ def migrate(data_dir: DataDir = None) -> None:
         print("The database is up to date.")
 
 
+def backup(file: Annotated[Path, typer.Argument(help="The new file.")], data_dir: DataDir = None) -> None:
+    """Copy the whole database to a file that only you can read. The service can keep running."""
+    from cmdpkit_app.store.sql.backups import back_up
+
+    back_up(_settings(data_dir=data_dir), file)
+    print(f"The backup is in {file}")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `cmdpkit backup`.")], data_dir: DataDir = None
+) -> None:
+    """Put a backup into a new data folder, or into an empty database in CMDPKIT_DATABASE_URL."""
+    from cmdpkit_app.store.sql.backups import restore_backup
+
+    restore_backup(_settings(data_dir=data_dir), file)
+    print("The backup has been restored.")
+
+
 def warm_up(data_dir: DataDir = None) -> None:
     """Compile every kernel now, as when building an image. `serve` and `worker` do so in the background."""
-    _configure_numerics(_settings(data_dir=data_dir))
+    _place_kernel_cache(_settings(data_dir=data_dir))
     from cmdpkit_worker.warm_up import compile_kernels
 
     compile_kernels()
@@ -125,9 +149,8 @@ def create_key(
     from cmdpkit_app.store import keys as store
 
     request = KeyRequest.parse({"name": name})
-    with _database(_settings(data_dir=data_dir)) as database, database.write() as connection:
-        _, key = store.create_key(connection, request.name)
-    print(key)
+    with _database(_settings(data_dir=data_dir)) as database:
+        print(store.add_key(database, request).key)
 
 
 @keys.command("list")
@@ -149,8 +172,8 @@ def revoke_key(
     """Refuse a key from now on, and end its dashboard sessions."""
     from cmdpkit_app.store import keys as store
 
-    with _database(_settings(data_dir=data_dir)) as database, database.write() as connection:
-        store.revoke_key(connection, key_id)
+    with _database(_settings(data_dir=data_dir)) as database:
+        database.write_with_reserve(store.revoke_key, key_id)
 
 
 def _settings(**options: Any) -> "Settings":
@@ -159,6 +182,9 @@ def _settings(**options: Any) -> "Settings":
 
     from cmdpkit_app.settings import Settings
 
+    # Jobs run side by side, so each gets one thread. This must precede the import of NumPy.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     given = {name: value for name, value in options.items() if value is not None}
     try:
         return Settings(**given)
@@ -166,13 +192,10 @@ def _settings(**options: Any) -> "Settings":
         first = error.errors()[0]
         name = str(first["loc"][0])
         source = f"--{name.replace('_', '-')}" if name in given else f"CMDPKIT_{name.upper()}"
-        raise InputError(f"{source}: {first['msg']}") from None
+        raise InputError(f"{source}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
-def _configure_numerics(settings: "Settings") -> None:
-    # Jobs run side by side, so each gets one thread. This must precede the import of NumPy.
-    for library in ("OMP", "OPENBLAS", "MKL"):
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+def _place_kernel_cache(settings: "Settings") -> None:
     # Numba turns to this folder when it cannot write beside the source.
     os.environ.setdefault("XDG_CACHE_HOME", str(settings.data_dir.resolve() / "cache"))
 
@@ -180,7 +203,7 @@ def _configure_numerics(settings: "Settings") -> None:
 @contextmanager
 def _database(settings: "Settings", *, migrated: bool = True) -> Iterator["Database"]:
     from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
-    from cmdpkit_app.store.sql.errors import NotFoundError
+    from cmdpkit_app.store.sql.errors import DiskFullError, NotFoundError
 
     database = Database(settings)
     try:
@@ -189,6 +212,8 @@ def _database(settings: "Settings", *, migrated: bool = True) -> Iterator["Datab
 
             migrate(database)
         yield database
+    except DiskFullError as error:
+        raise ServiceError(str(error)) from None
     except UNAVAILABLE as error:
         raise ServiceError(f"the database cannot be reached: {str(error).splitlines()[0]}") from None
     except NotFoundError as error:
@@ -198,19 +223,24 @@ def _database(settings: "Settings", *, migrated: bool = True) -> Iterator["Datab
 
 
 @contextmanager
-def _until_asked_to_stop(settings: "Settings", *, runs_jobs: bool) -> Iterator["Database"]:
+def _until_asked_to_stop(settings: "Settings", *, serves: bool, runs_jobs: bool) -> Iterator["Database"]:
     """Set this process up as a service, and wait for its database. Ctrl-C or SIGTERM ends the block."""
-    _configure_numerics(settings)
+    _place_kernel_cache(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _database(settings, migrated=False) as database:
         from cmdpkit_app.logs import configure_logging
+        from cmdpkit_app.memory import share_one_heap
+        from cmdpkit_app.processes import prepare_processes
         from cmdpkit_app.store.sql.migrate import migrate
-        from cmdpkit_worker.process import start_fork_server
         from cmdpkit_worker.retry import with_retries
+        from cmdpkit_worker.warm_up import solver_modules
 
         configure_logging(settings.log_level)
-        if runs_jobs:
-            start_fork_server()
+        modules = ["cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *solver_modules()] if runs_jobs else []
+        if serves:
+            share_one_heap()
+            modules.append("cmdpkit_app.server.app")
+        prepare_processes(modules, now=runs_jobs)
         with_retries(lambda: migrate(database))
         yield database
 

@@ -8,10 +8,15 @@ from cmdpkit.common.record import Record
 from cmdpkit.examples.catalog import EXAMPLES
 from cmdpkit.results.http_records import Page
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
+from cmdpkit_app.memory import require_memory
+from cmdpkit_app.settings import MB
 from cmdpkit_app.store import inputs
+from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import NotFoundError
 
 router = APIRouter(prefix="/examples", tags=["examples"])
+
+EXAMPLE_BYTES = 64 * MB
 
 
 class ExampleInfo(Record):
@@ -40,15 +45,20 @@ def list_examples() -> Page[ExampleInfo]:
 
 
 @router.post("/{name}", status_code=201)
-def create_example(name: PathId, service: ServiceDep) -> ExampleJob:
+async def create_example(name: PathId, service: ServiceDep) -> ExampleJob:
     """Store an example's problem, and its log if it has one."""
     if name not in EXAMPLES:
         raise NotFoundError(f"there is no example {name!r}: expected {', '.join(EXAMPLES)}")
+    return await service.run(_add_example, name)
+
+
+def _add_example(database: Database, name: str) -> ExampleJob:
+    require_memory(EXAMPLE_BYTES)
     example = EXAMPLES[name]
     problem, log = example.build()
     return ExampleJob(
         algorithm=example.algorithm,
-        problem_id=inputs.add_problem(service.database, problem).id,
-        dataset_id=None if log is None else inputs.add_dataset(service.database, log, "simulated log").id,
+        problem_id=inputs.add_problem(database, problem).id,
+        dataset_id=None if log is None else inputs.add_dataset(database, log, "simulated log").id,
         options=example.options,
     )

@@ -1,5 +1,6 @@
 """Routes for an operator."""
 
+from anyio import to_thread
 from fastapi import APIRouter, HTTPException, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse
@@ -29,8 +30,10 @@ async def read_health() -> Health:
 
 @router.get("/readyz")
 async def read_readiness(service: ServiceDep) -> Readiness:
-    """Whether a job would be accepted and run: the database answers, and a worker is alive and warm."""
+    """Whether a job would be accepted and run: the database is up, disks have room, a worker is warm."""
     slots = await service.look_up(ready_slots)
+    if fault := await to_thread.run_sync(service.disks.fault):
+        raise HTTPException(503, fault, RETRY_SOON)
     if not slots:
         raise HTTPException(503, "no worker is ready; jobs are accepted, and will wait for one", RETRY_SOON)
     return Readiness(worker_slots=slots)

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from cmdpkit.common.record import Record
 from cmdpkit.results.certificate import Verdict
 from cmdpkit.results.http_records import Id, Job, JobRequest, JobState, JobSummary, Page
+from cmdpkit_app.api.bodies import Body, JsonBody
 from cmdpkit_app.api.dependencies import PageQuery, PathId, ServiceDep
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.store import jobs
@@ -51,7 +52,7 @@ IdempotencyKey = Annotated[
 
 @router.post("", status_code=202)
 async def submit_job(
-    submission: JobRequest,
+    body: Annotated[Body, Depends(JsonBody(JobRequest))],
     wait: Wait,
     request: Request,
     response: Response,
@@ -60,9 +61,10 @@ async def submit_job(
 ) -> Job:
     """Queue a job. A request that cannot work is refused here, with the cause, and stores nothing."""
     own_key = idempotency_key and f"{request.state.key_id}:{idempotency_key}"
-    job = await service.submit(submission, own_key)
+    job = await service.run(jobs.submit, service.settings, body, own_key)
+    service.wake()
     request.state.job_id = job.id
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    response.headers["Location"] = f"{service.settings.root_path}/v1/jobs/{job.id}"
     return await _once_finished(service, job, wait)
 
 
@@ -81,15 +83,15 @@ async def read_job(job_id: PathId, wait: Wait, request: Request, service: Servic
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: PathId, service: ServiceDep) -> Job:
     """Stop a job. One that has already finished is left as it is."""
-    job = jobs.cancel_job(service.database, job_id)
+    job = service.database.with_reserve(jobs.cancel_job, service.database, job_id)
     service.wake()
     return job
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(job_id: PathId, service: ServiceDep) -> None:
+async def delete_job(job_id: PathId, service: ServiceDep) -> None:
     """Delete a job that has finished, with its result, policy and curves."""
-    jobs.delete_job(service.database, job_id)
+    await service.delete(jobs.delete_job, job_id)
 
 
 async def _once_finished(service: Service, job: Job, seconds: float) -> Job:

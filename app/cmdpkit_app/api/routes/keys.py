@@ -1,9 +1,12 @@
 """Keys, and the dashboard's session."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
 
 from cmdpkit.results.http_records import KeyInfo, KeyRequest, NewKey, Page
-from cmdpkit_app.api.access import COOKIE, bearer_key, unauthorised
+from cmdpkit_app.api.access import COOKIE, bearer_key, session_cookie, session_token, unauthorised
+from cmdpkit_app.api.bodies import Body, JsonBody
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.store import keys, resources
 
@@ -11,11 +14,9 @@ router = APIRouter(tags=["access"])
 
 
 @router.post("/keys", status_code=201)
-def create_key(request: KeyRequest, service: ServiceDep) -> NewKey:
+async def create_key(body: Annotated[Body, Depends(JsonBody(KeyRequest))], service: ServiceDep) -> NewKey:
     """Make a key. Only its digest is stored, so this reply is the one chance to read it."""
-    with service.database.write() as connection:
-        row, key = keys.create_key(connection, request.name)
-    return resources.describe(NewKey, {**row, "key": key})
+    return await service.run(keys.add_key, body)
 
 
 @router.get("/keys")
@@ -26,8 +27,7 @@ def list_keys(paging: Paging, service: ServiceDep) -> Page[KeyInfo]:
 @router.delete("/keys/{key_id}", status_code=204)
 def revoke_key(key_id: PathId, service: ServiceDep) -> None:
     """Revoke a key at once, with its sessions. It stays in the list."""
-    with service.database.write() as connection:
-        keys.revoke_key(connection, key_id)
+    service.database.write_with_reserve(keys.revoke_key, key_id)
 
 
 @router.post("/session", status_code=204)
@@ -35,15 +35,16 @@ def open_session(request: Request, response: Response, service: ServiceDep) -> N
     """Trade a key for an HttpOnly cookie."""
     if bearer_key(request) is None:
         raise unauthorised("a session is opened with a key, and not with another session")
-    with service.database.write() as connection:
-        token = keys.open_session(connection, request.state.key_id)
+    token = service.database.write_with_reserve(keys.open_session, request.state.key_id)
     # Behind a proxy that ends TLS, only the page's origin tells that the connection is secure.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
-    response.set_cookie(COOKIE, token, keys.SESSION_SECONDS, secure=secure, httponly=True, samesite="strict")
+    cookie, path = session_cookie(token, request), service.settings.root_path or "/"
+    response.set_cookie(
+        COOKIE, cookie, keys.SESSION_SECONDS, path=path, secure=secure, httponly=True, samesite="strict"
+    )
 
 
 @router.delete("/session", status_code=204)
 def close_session(request: Request, response: Response, service: ServiceDep) -> None:
-    with service.database.write() as connection:
-        keys.close_session(connection, request.cookies.get(COOKIE, ""))
-    response.delete_cookie(COOKIE)
+    service.database.write_with_reserve(keys.close_session, session_token(request))
+    response.delete_cookie(COOKIE, service.settings.root_path or "/")

@@ -1,6 +1,8 @@
 """Problems: a spec and, if it is known, a model."""
 
 from functools import partial
+from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, UploadFile
@@ -9,14 +11,21 @@ from pydantic_core import to_json
 from cmdpkit.common.record import Record
 from cmdpkit.data.spec import Spec
 from cmdpkit.results.http_records import ProblemInfo
+from cmdpkit.tables.common.roles import ColumnMapping
 from cmdpkit.tables.problems import read_problem
-from cmdpkit_app.api.body_limit import check_size, is_multipart, spec_limit
+from cmdpkit_app.api.bodies import Body, check_size, is_multipart, received, spec_limit
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
 from cmdpkit_app.api.routes.stored import add_input_deletion, add_list_and_read
-from cmdpkit_app.api.service import Service
-from cmdpkit_app.api.uploads import ColumnsField, TableFile, read_upload, refuse_repeated_parts
-from cmdpkit_app.settings import MB
+from cmdpkit_app.api.uploads import (
+    ColumnsField,
+    TableFile,
+    on_disk,
+    read_within_limits,
+    refuse_repeated_parts,
+)
+from cmdpkit_app.settings import MB, Settings
 from cmdpkit_app.store import inputs
+from cmdpkit_app.store.sql.database import Database
 
 router = APIRouter(prefix="/problems", tags=["problems"])
 add_list_and_read(router, ProblemInfo, "problem", "read_problem_info")
@@ -42,29 +51,32 @@ class ProblemForm(Record):
 @router.post("", status_code=201)
 async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
     """Send a JSON spec, or multipart with the files `spec` and `transitions`."""
+    settings = service.settings
     if not is_multipart(request):
-        spec = await request.body()
-        return await service.read_table(lambda: inputs.add_problem(service.database, read_problem(spec)))
-    async with request.form(
-        max_files=4, max_fields=4, max_part_size=service.settings.max_json_mb * MB
-    ) as fields:
+        async with received(request) as spec:
+            return await service.run(_add_problem, spec, None, None, settings)
+    async with request.form(max_files=4, max_fields=4, max_part_size=settings.max_json_mb * MB) as fields:
         await refuse_repeated_parts(request)
         form = ProblemForm.parse({name: value for name, value in fields.items() if value != ""})
-        return await service.read_table(lambda: _add_from_form(form, service))
+        file = UploadFile(BytesIO(form.spec.encode())) if isinstance(form.spec, str) else form.spec
+        check_size(file.size or 0, *spec_limit(settings))
+        async with on_disk([file, form.transitions] if form.transitions else [file]) as (spec_file, *tables):
+            table = tables[0] if tables else None
+            return await service.run(_add_problem, Body(spec_file), table, form.columns, settings)
 
 
 @router.get("/{problem_id}/spec", response_model=Spec)
-def read_spec(problem_id: PathId, service: ServiceDep) -> Response:
+async def read_spec(problem_id: PathId, service: ServiceDep) -> Response:
     """The whole spec, without the model."""
-    return Response(to_json(inputs.get_spec(service.database, problem_id)), media_type="application/json")
+    return Response(await service.run(_spec_as_json, problem_id), media_type="application/json")
 
 
-def _add_from_form(form: ProblemForm, service: Service) -> ProblemInfo:
-    if isinstance(form.spec, str):
-        spec = form.spec.encode()
-    else:
-        check_size(form.spec.size or 0, *spec_limit(service.settings))
-        spec = form.spec.file.read()
-    read = partial(read_problem, spec, columns=form.columns)
-    problem = read_upload(form.transitions, read, service) if form.transitions else read()
-    return inputs.add_problem(service.database, problem)
+def _add_problem(
+    database: Database, spec: bytes, table: Path | None, columns: ColumnMapping | None, settings: Settings
+) -> ProblemInfo:
+    read = partial(read_problem, spec, columns=columns)
+    return inputs.add_problem(database, read_within_limits(read, table, settings) if table else read())
+
+
+def _spec_as_json(database: Database, problem_id: str) -> bytes:
+    return to_json(inputs.get_spec(database, problem_id))

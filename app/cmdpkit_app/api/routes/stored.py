@@ -25,5 +25,5 @@ def add_input_deletion(router: APIRouter, info: type[Resource], noun: str, neede
     description = f"Refused while a job that has not finished{needed_by} needs it."
 
     @router.delete(f"/{{{noun}_id}}", status_code=204, name=f"delete_{noun}", description=description)
-    def delete_one(input_id: Annotated[Id, Path(alias=f"{noun}_id")], service: ServiceDep) -> None:
-        inputs.delete_input(service.database, info, input_id)
+    async def delete_one(input_id: Annotated[Id, Path(alias=f"{noun}_id")], service: ServiceDep) -> None:
+        await service.delete(inputs.delete_input, info, input_id)

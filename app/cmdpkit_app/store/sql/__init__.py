@@ -1,1 +1,1 @@
-"""The connection to the database, its tables and its migrations."""
+"""The connection to the database, its tables, its migrations and its backups."""

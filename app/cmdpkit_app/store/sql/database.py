@@ -1,12 +1,13 @@
 """Connections to SQLite or PostgreSQL, and the little in which the two differ."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from sqlalchemy import URL, Connection, Double, create_engine, event, exc, func, make_url, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -14,19 +15,32 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from cmdpkit.errors import InputError
 from cmdpkit_app.settings import Settings
+from cmdpkit_app.store.sql import sqlite_file
+from cmdpkit_app.store.sql.errors import DiskFullError
+from cmdpkit_app.store.sql.sqlite_file import LOCK_WAIT_SECONDS, SqliteFile
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # PostgreSQL's InternalError covers a transaction that timed out, and a standby that is not yet promoted.
-UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError, Timeout)
-"""What is raised while the database is down or too busy. The same call may work later."""
+UNAVAILABLE = (
+    *(exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError),
+    *(sqlite3.OperationalError, Timeout, DiskFullError),
+)
+"""What is raised while the database is down, too busy or full. The same call may work later."""
 
-LOCK_WAIT_SECONDS = 20
+# Nothing is kept in a session, since a pooler such as PgBouncer may give each transaction another one.
 _POSTGRESQL_ARGUMENTS: dict[str, Any] = {
     "connect_timeout": 3,
     "keepalives_idle": 10,
     "tcp_user_timeout": 15_000,
-    # A frozen process must not hold its row locks for longer than its lease.
-    "options": "-c idle_in_transaction_session_timeout=10s",
+    "prepare_threshold": None,
 }
+# A frozen process must not hold its row locks for longer than its lease.
+_BEGIN_IN_POSTGRESQL = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_POSTGRESQL_DISK_FULL = "53100"
+
+_may_use_reserve = ContextVar("may_use_reserve", default=False)
 
 
 class Now(FunctionElement[float]):
@@ -50,10 +64,12 @@ class Database:
     """One for each process. It connects on first use, and again after a failure."""
 
     def __init__(self, settings: Settings) -> None:
-        url = _parse_url(settings.database_url) if settings.database_url else _default_url(settings.data_dir)
-        self.is_sqlite = url.get_backend_name() == "sqlite"
-        defaults = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRESQL_ARGUMENTS
-        self._path = url.database
+        url = database_url(settings)
+        self.file = None
+        """None for PostgreSQL."""
+        if path := sqlite_path(url):
+            self.file = SqliteFile(path, in_data_folder=not settings.database_url)
+        defaults = {"timeout": LOCK_WAIT_SECONDS} if self.file else _POSTGRESQL_ARGUMENTS
         self.engine = create_engine(
             url,
             isolation_level="AUTOCOMMIT",
@@ -61,11 +77,11 @@ class Database:
             pool_size=10,
             max_overflow=20,
             pool_timeout=LOCK_WAIT_SECONDS,
-            pool_pre_ping=not self.is_sqlite,
+            pool_pre_ping=not self.file,
             connect_args={name: value for name, value in defaults.items() if name not in url.query},
         )
-        if self.is_sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        if self.file:
+            event.listen(self.engine, "connect", sqlite_file.configure)
 
     def read(self) -> Connection:
         """A connection with no transaction: each statement sees all that was committed before it."""
@@ -74,57 +90,116 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction, committed when the block ends. Do slow work before it, and never nest two."""
-        with self._writer_lock(), self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
-            yield connection
+        if self.file is None:
+            with self._naming_a_full_disk(), self.engine.begin() as connection:
+                connection.exec_driver_sql(_BEGIN_IN_POSTGRESQL)
+                yield connection
+            return
+        is_ordinary = not _may_use_reserve.get()
+        with self.file.writing():
+            if is_ordinary and not self.file.fill_reserve():
+                raise DiskFullError
+            with self._naming_a_full_disk(), self.engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+                if is_ordinary:
+                    self.file.check_room(connection)
 
     @contextmanager
     def write_alone(self) -> Iterator[Connection]:
         """A transaction that runs beside no other of its kind, for the work of starting up."""
         with self.write() as connection:
-            if not self.is_sqlite:
+            if self.file is None:
                 connection.execute(select(func.pg_advisory_xact_lock(int.from_bytes(b"cmdpkit"))))
             yield connection
 
-    def enable_write_ahead_log(self) -> None:
-        """Let SQLite's readers work beside its writer. The file remembers this."""
-        if self.is_sqlite:
-            with self._writer_lock(), self.read() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    def with_reserve(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Make a small write that must succeed on a full disk too. `work` may be run twice."""
+        if self.file is None:
+            return work(*args, **kwargs)
+        with self.file.writing():
+            token = _may_use_reserve.set(True)
+            try:
+                with suppress(DiskFullError), self._naming_a_full_disk():
+                    return work(*args, **kwargs)
+                self.file.release_reserve()
+                self._empty_log()
+                with self._naming_a_full_disk():
+                    result = work(*args, **kwargs)
+                self._empty_log()
+                return result
+            finally:
+                _may_use_reserve.reset(token)
+                self.file.fill_reserve()
+
+    def write_with_reserve(
+        self, write: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        def transaction() -> T:
+            with self.write() as connection:
+                return write(connection, *args, **kwargs)
+
+        return self.with_reserve(transaction)
+
+    def set_up_file(self) -> None:
+        """Let SQLite's readers work beside its writer, and let its file shrink. The file remembers both."""
+        if self.file:
+            self.with_reserve(self._on_file, self.file.enable_write_ahead_log)
+            # A file that has no room to be rewritten still works, and `shrink` tries again.
+            with suppress(DiskFullError), self._naming_a_full_disk():
+                self._on_file(self.file.enable_shrinking)
+
+    def shrink(self) -> None:
+        """Give deleted data's space back, which leaves none of it in SQLite's files.
+
+        PostgreSQL vacuums itself.
+        """
+        if self.file:
+            with self._naming_a_full_disk():
+                self._on_file(self.file.enable_shrinking)
+            while self.with_reserve(self._on_file, self.file.shrink_a_little):
+                sqlite_file.let_others_write()
 
     def close(self) -> None:
         self.engine.dispose()
 
-    def _writer_lock(self) -> AbstractContextManager[Any]:
-        """Before 3.51.3, SQLite can corrupt a write-ahead log if one connection commits while another
-        checkpoints. A checkpoint runs inside a commit, after SQLite's own lock is released, so a lock
-        that is held until the commit returns rules this out. Readers never wait for it.
-        """
-        if not self.is_sqlite:
-            return nullcontext()
-        return FileLock(f"{self._path}-writer").acquire(LOCK_WAIT_SECONDS, poll_interval=0.001)
+    def _on_file(self, work: Callable[[Connection], T]) -> T:
+        assert self.file
+        with self.file.writing(), self.read() as connection:
+            return work(connection)
+
+    def _empty_log(self) -> None:
+        if self.file:
+            with suppress(*UNAVAILABLE):
+                self._on_file(self.file.empty_log)
+
+    @contextmanager
+    def _naming_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            cause = getattr(error, "orig", error)
+            if not (sqlite_file.is_full(cause) or getattr(cause, "sqlstate", "") == _POSTGRESQL_DISK_FULL):
+                raise
+            # What the failed write left in the log would keep the disk full.
+            self._empty_log()
+            raise DiskFullError from error
 
 
-def _parse_url(text: str) -> URL:
+def database_url(settings: Settings) -> URL:
+    if not settings.database_url:
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "cmdpkit.sqlite"))
     with suppress(exc.ArgumentError, ValueError):
-        url = make_url(text)
-        is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
-        if is_file or url.get_backend_name() == "postgresql":
+        url = make_url(settings.database_url)
+        # Hosted databases give out both spellings, as PostgreSQL's own tools take both.
+        if url.get_backend_name() in ("postgresql", "postgres"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             return url
     raise InputError(
         "CMDPKIT_DATABASE_URL: expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH"
     )
 
 
-def _default_url(data_dir: Path) -> URL:
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = data_dir.resolve() / "cmdpkit.sqlite"
-    if not path.exists():
-        path.touch(mode=0o600)
-    return URL.create("sqlite", database=str(path))
-
-
-def _configure_sqlite(connection: sqlite3.Connection, record: object) -> None:
-    connection.executescript(
-        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864;"
-    )
+def sqlite_path(url: URL) -> Path | None:
+    return Path(url.database) if url.database and url.get_backend_name() == "sqlite" else None

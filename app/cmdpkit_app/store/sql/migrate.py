@@ -10,7 +10,11 @@ from cmdpkit_app.store.sql.database import Database
 
 def migrate(database: Database) -> None:
     """All or nothing. Of several processes that start together, one migrates while the others wait."""
-    database.enable_write_ahead_log()
+    database.set_up_file()
+    database.with_reserve(_upgrade, database)
+
+
+def _upgrade(database: Database) -> None:
     with database.write_alone() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "cmdpkit_migrations:")

@@ -1,7 +1,9 @@
-"""A solver process. Only a process of its own lets a job be stopped inside a native call, or crash alone.
+"""Processes for jobs and for the API's largest work.
 
-Each is forked from a fork server that has imported the solvers and run none of them, so a new one starts in
-milliseconds and inherits no thread pool or connection.
+Only in a process of its own can work be stopped inside a native call, or run out of memory alone. On Linux
+each is forked from a server that has imported the code and run none of it, so it starts in milliseconds and
+inherits no thread pool or connection. On macOS and Windows, where forking is unsafe or absent, each starts
+afresh.
 """
 
 import atexit
@@ -11,33 +13,34 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
-from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
-from pkgutil import walk_packages
 from typing import Any
 
 import psutil
 
-from cmdpkit.algorithms import ALGORITHMS
 from cmdpkit_app.logs import configure_logging
 from cmdpkit_app.settings import MB
 
+# The first is the system's default.
+_FORKS = multiprocessing.get_all_start_methods()[0] != "spawn"
+_SIGKILL = 9
 # Starting a process polls all the others, which races with joining one of them in another thread.
 _start_or_join = threading.Lock()
 
 PROCESS_DIED = (EOFError, ConnectionError, psutil.NoSuchProcess)
-"""What is raised once a solver process is gone."""
+"""What is raised once a process is gone."""
 
 
-def start_fork_server() -> None:
-    """Returns at once, while the fork server goes on importing."""
-    forkserver.set_forkserver_preload(
-        [__name__, "cmdpkit_worker.runner", "cmdpkit_worker.warm_up", *solver_modules()]
-    )
-    forkserver.ensure_running()
+def prepare_processes(modules: list[str], *, now: bool) -> None:
+    """Name the modules that they will need. With `now`, the fork server imports them in the background."""
     atexit.register(_kill_all)
+    if _FORKS:
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload([__name__, *modules])
+        if now:
+            forkserver.ensure_running()
 
 
 def _kill_all() -> None:
@@ -46,17 +49,9 @@ def _kill_all() -> None:
         process.kill()
 
 
-def solver_modules() -> list[str]:
-    """The algorithms' modules, and all of the packages that they use, parts of which load only on use."""
-    packages = {module.rpartition(".")[0] for module in ALGORITHMS.values()} - {"", "cmdpkit"}
-    packages |= {"cmdpkit.markov", "cmdpkit.certificates"}
-    walks = (walk_packages(import_module(package).__path__, f"{package}.") for package in packages)
-    return sorted({*ALGORITHMS.values(), *(module.name for walk in walks for module in walk)})
-
-
-class SolverProcess:
+class ChildProcess:
     def __init__(self, log_level: str) -> None:
-        context = multiprocessing.get_context("forkserver")
+        context: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_answer_calls, args=(theirs, log_level), daemon=True)
         with _start_or_join, theirs:
@@ -91,18 +86,18 @@ class SolverProcess:
         with _start_or_join:
             self._process.join()
         code = self._process.exitcode or 0
-        if code == -signal.SIGKILL:
+        if code == -_SIGKILL:
             return "its process was killed, as happens when the machine runs out of memory"
         return f"its process ended with {signal.strsignal(-code) if code < 0 else f'the status {code}'}"
 
 
 def _answer_calls(pipe: Connection, log_level: str) -> None:
-    # These reach the whole process group, and it is the parent that decides when a job must stop.
+    # These reach the whole process group, and it is the parent that decides when the work must stop.
     for request_to_stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request_to_stop, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(OSError):
-        # When memory runs out, Linux should kill a job and not the service or its database.
+        # When memory runs out, Linux should kill this work and not the service or its database.
         Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logging(log_level)
     with suppress(EOFError, ConnectionError):
