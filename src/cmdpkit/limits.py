@@ -16,6 +16,10 @@ MAX_TABLE_BYTES = 4 * 2**30
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 500_000_000
+MAX_FEATURES = 1_000
+# A text column with more is an id or free text, from which no rule can be learned.
+MAX_CATEGORIES = 10_000
+MAX_FILES = 1_000
 # A JSON document is parsed whole, into about ten times its size.
 MAX_JSON_BYTES = 256 * 2**20
 MAX_NESTING = 32

@@ -10,7 +10,9 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from cmdpkit.common.arrays import Floats
 from cmdpkit.common.labels import Labels
+from cmdpkit.data.features import FLAG
 from cmdpkit.data.transitions import NO_STATE, Log
 
 Hashes = NDArray[np.uint64]
@@ -21,17 +23,53 @@ _BLOCK_ROWS = 1 << 15
 
 def log_digest(log: Log) -> str:
     """Of the transitions alone, so that adding or rescaling a signal does not make old data new."""
-    states, actions = label_hashes(log.states), label_hashes(log.actions)
-    # Rows with no successor come and go with `last_row`, so they count only where there are no others.
-    keep_all = log.next_state.max(initial=NO_STATE) == NO_STATE
-    sums = []
-    for rows in blocks(len(log)):
-        successor = log.next_state[rows]
-        columns = [states[log.state[rows]], actions[log.action[rows]]]
-        if not keep_all:
-            columns.append(states[successor])
-        sums.append(row_hashes(*columns).sum(where=keep_all | (successor != NO_STATE)))
-    return digest_of(sums)
+    return _digests(log, [slice(0, len(log))])[0]
+
+
+def batch_digests(log: Log) -> list[str]:
+    """The `log_digest` that each of its files has by itself."""
+    return _digests(log, log.batch_rows)
+
+
+def _digests(log: Log, parts: list[slice]) -> list[str]:
+    states, actions, digests = state_hashes(log), label_hashes(log.actions), []
+    for part in parts:
+        state, action, next_state = log.state[part], log.action[part], log.next_state[part]
+        # Rows with no successor come and go with `last_row`, so they count only where there are no others.
+        # Features tell rows apart without their successors, which come and go with the next_ columns.
+        keep_all = log.features is not None or next_state.max(initial=NO_STATE) == NO_STATE
+        sums = []
+        for rows in blocks(len(state)):
+            columns = [states[state[rows]], actions[action[rows]]]
+            if not keep_all:
+                columns.append(states[next_state[rows]])
+            sums.append(row_hashes(*columns).sum(where=keep_all | (next_state[rows] != NO_STATE)))
+        digests.append(digest_of(sums))
+    return digests
+
+
+def state_hashes(log: Log) -> Hashes:
+    """A hash of each state or situation. It stays the same when other files join the log."""
+    if (features := log.features) is None:
+        return label_hashes(log.states)
+    hashes = np.zeros(features.values.shape[1], np.uint64)
+    for values, categories in zip(features.values, features.categories, strict=True):
+        # A flag is hashed as the 0 or 1 that another format may hold it as.
+        labels = None if categories in (None, FLAG) else label_hashes(categories or ())
+        for rows in blocks(len(values)):
+            cells = number_hashes(values[rows])
+            if labels is not None:
+                known = np.flatnonzero(~np.isnan(values[rows]))
+                cells[known] = labels[values[rows][known].astype(np.intp)]
+            hashes[rows] += row_hashes(cells, cells)
+    return hashes
+
+
+def number_hashes(values: Floats) -> Hashes:
+    """In single precision, which survives a spreadsheet's rounding. Every zero is alike, as is every NaN."""
+    singles = values.astype(np.float32) + np.float32(0)
+    singles[np.isnan(singles)] = np.nan
+    return singles.view(np.uint32) + np.uint64(1)
 
 
 def blocks(rows: int) -> Iterator[slice]:

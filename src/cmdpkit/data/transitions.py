@@ -1,9 +1,10 @@
 """Rows of transitions in the user's labels: a model's table and a log. Neither depends on a problem."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -49,17 +50,23 @@ class Transitions:
 
     def __repr__(self) -> str:
         return (
-            f"<{type(self).__name__}: {len(self):,} rows, {len(self.states):,} states, "
+            f"<{type(self).__name__}: {len(self):,} rows, {self._situations_in_words()}, "
             f"{len(self.actions):,} actions, signals {preview(list(self.signals))}>"
         )
+
+    def _situations_in_words(self) -> str:
+        return f"{len(self.states):,} states"
 
     def describe(self, row: int) -> str:
         return f"state {self.states[self.state[row]]!r}, action {self.actions[self.action[row]]!r}"
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column, as the readers take it."""
-        roles = {self._name_for(role): cells for role, cells in self._roles().items()}
-        return {name: cells.tolist() for name, cells in (roles | dict(self.signals)).items()}
+        return {name: cells.tolist() for name, cells in self.arrays().items()}
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The same columns as arrays: of numbers, or of objects for labels."""
+        return {self._name_for(role): cells for role, cells in self._roles().items()} | dict(self.signals)
 
     def mapping(self, roles: Sequence[str]) -> dict[str, str | None]:
         """The `columns` under which a reader of these roles takes no signal of this table for a role."""
@@ -119,8 +126,9 @@ class Transitions:
         alike = [name for name in (*self.signals, *self.defects) if column_key(name) == column_key(signal)]
         if len(alike) == 1:
             return alike[0]
+        unusable = f", and {preview(list(self.defects))} cannot serve as one" if self.defects else ""
         raise InputError(
-            f"unknown signal {signal!r}: the signals in {table} are {preview(list(self.signals))}",
+            f"unknown signal {signal!r}: the signals in {table} are {preview(list(self.signals))}{unusable}",
             field=place,
         )
 
@@ -185,21 +193,57 @@ class Log(Transitions):
         """Its episodes, or each row alone where they have no known order."""
         return Episodes(np.arange(len(self) + 1) if self.episode_first is None else self.episode_first)
 
+    @property
+    def is_single_decisions(self) -> bool:
+        """Whether the rows have no order, and none says what followed it."""
+        return self.episode_first is None and bool(self.censored.all())
+
+    @property
+    def batch_rows(self) -> list[slice]:
+        """The rows of each file."""
+        first = [0, len(self)] if self.batch_first is None else self.batch_first.tolist()
+        return [slice(start, stop) for start, stop in pairwise(first)]
+
+    def batches(self) -> Iterator[Self]:
+        """Each file's rows as a log of their own, with the labels and categories of the whole."""
+        if self.batch_first is None:
+            yield self
+            return
+        for rows in self.batch_rows:
+            yield replace(self._taken(np.arange(rows.start, rows.stop)), batch_first=None)
+
     def without_last_rows(self, dropped: Flags) -> Self:
-        kept = ~dropped
-        first = np.append(np.flatnonzero(self.steps[kept] == 0), np.count_nonzero(kept))
+        return self._taken(np.flatnonzero(~dropped))
+
+    def _taken(self, rows: Offsets) -> Self:
+        """The rows rise, and hold the start of each episode that they hold any of."""
+        state, next_state, features = self.state[rows], self.next_state[rows], self.features
+        if features:
+            successors = np.setdiff1d(next_state[next_state != NO_STATE], rows)
+            situations = np.concatenate([rows, successors])
+            position = np.full(features.values.shape[1] + 1, NO_STATE, np.int32)
+            position[situations] = np.arange(len(situations))
+            state, next_state = position[state], position[next_state]
+            features = replace(features, values=features.values.take(situations, axis=1))
+        first = np.append(np.flatnonzero(self.steps[rows] == 0), len(rows))
         return replace(
             self,
-            state=self.state[kept],
-            action=self.action[kept],
-            next_state=self.next_state[kept],
-            terminated=self.terminated[kept],
-            signals={name: values[kept] for name, values in self.signals.items()},
+            state=state,
+            action=self.action[rows],
+            next_state=next_state,
+            terminated=self.terminated[rows],
+            signals={name: values[rows] for name, values in self.signals.items()},
             episode_first=None if self.episode_first is None else first,
-            propensity=None if self.propensity is None else self.propensity[kept],
+            propensity=None if self.propensity is None else self.propensity[rows],
+            features=features,
+            batch_first=None if self.batch_first is None else np.searchsorted(rows, self.batch_first),
         )
 
     def aligned(self, spec: Spec, states: Labels, actions: Labels, terminal: Flags, *, field: str) -> Self:
+        if self.features:
+            action = positions(self.actions, actions, "action", field=field)[self.action]
+            signals = self._signals_for(spec, field)
+            return replace(self, actions=actions, action=action, signals=signals, defects={})
         log = super().aligned(spec, states, actions, terminal, field=field)
         is_unmarked = (log.terminated & ~self.terminated).any()
         if not is_unmarked or log.episode_first is None or not log.censored.any():
@@ -218,10 +262,52 @@ class Log(Transitions):
         # Where all records stop at one step, an ending on that step shows that its outcome was recorded.
         return log if log.terminated[at_limit].any() else log.without_last_rows(at_limit & log.censored)
 
+    def describe(self, row: int) -> str:
+        if not self.features:
+            return super().describe(row)
+        return f"{self.features.describe(self.state[row])}, action {self.actions[self.action[row]]!r}"
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        if not (features := self.features):
+            return super().arrays()
+        own = {name: features.cells(at, self.state) for at, name in enumerate(features.names)}
+        return own | super().arrays()
+
+    def mapping(self, roles: Sequence[str]) -> dict[str, str | None]:
+        following = [f"next_{name}" for name in self.features.names] if self.features else []
+        return super().mapping([*roles, *following])
+
+    def _situations_in_words(self) -> str:
+        return f"features {preview(self.features.names)}" if self.features else super()._situations_in_words()
+
+    def _name_for(self, role: str) -> str:
+        is_feature = self.features and role in self.features.names
+        return self._name_for(role + "_") if is_feature else super()._name_for(role)
+
+    def _column_of(self, signal: str, table: str, place: str) -> str:
+        for name in self.features.names if self.features and signal not in self.signals else ():
+            if column_key(name) == column_key(signal):
+                raise InputError(
+                    f"{name!r} is a feature of the {table}, so it cannot be a signal too: a policy would see "
+                    "the outcome before it acts. Leave it out of the features or, if it is known before the "
+                    "action, copy the column under another name",
+                    field=place,
+                    column=name,
+                )
+        return super()._column_of(signal, table, place)
+
     def _roles(self) -> dict[str, NDArray[Any]]:
-        roles = super()._roles()
+        if features := self.features:
+            roles = {"action": np.array(self.actions, object)[self.action]}
+            for at, name in enumerate(features.names):
+                roles[f"next_{name}"] = features.cells(at, self.next_state)
+            roles["terminated"] = self.terminated.astype(int)
+        else:
+            roles = super()._roles()
+        if self.is_single_decisions:
+            roles = {role: roles[role] for role in ("state", "action") if role in roles}
+        elif self.censored.any():
+            roles["truncated"] = self.censored.astype(int)
         if self.episode_first is not None:
             roles = {"episode": np.cumsum(self.steps == 0) - 1, "step": self.steps} | roles
-        if self.censored.any():
-            roles["truncated"] = self.censored.astype(int)
         return roles if self.propensity is None else roles | {"propensity": self.propensity}

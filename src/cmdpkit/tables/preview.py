@@ -31,7 +31,7 @@ class TablePreview(Record):
 
 def preview_table(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) -> TablePreview:
     """Reads only the start, and does not ask that the required columns be there."""
-    with open_table(source, {}, max_bytes) as table:
+    with open_table(source, {}, max_bytes, lambda _: False) as table:
         names = list(table.names)
         no_rows = RowBlock([text_cells([]) for _ in names], np.empty(0, np.int32))
         batch = next(filled_batches(table), no_rows)
@@ -40,7 +40,7 @@ def preview_table(source: Source, *, max_bytes: int = limits.MAX_TABLE_BYTES) ->
     roles = {role: found[role][0] for role in layout.roles if len(found[role]) == 1}
     roles |= done_as_terminated(names, layout, {}, roles)
     signals = []
-    for name, at in find_signals(names, layout, {}, roles)[0].items():
+    for name, at in find_signals(table, layout, {}, set(roles.values()))[0].items():
         column = NumberColumn(name, None, table.delimiter)
         column.add(batch.columns[at], batch.rows)
         if column.is_numeric:

@@ -149,9 +149,9 @@ def test_steps_alone_tell_episodes_apart(log_from):
         read("0011")
 
 
-def test_rows_with_no_order_need_a_next_state(log_from):
-    with pytest.raises(InputError, match="needs episode or step"):
-        log_from("state,action,terminated\na,x,0\nb,x,1\n")
+def test_rows_with_no_order_and_no_marked_ending_need_a_next_state(log_from):
+    with pytest.raises(InputError, match="needs episode, step or next_state"):
+        log_from("state,action,terminated\na,x,0\nb,x,0\n")
 
 
 def test_the_order_of_the_file_counts_only_when_the_states_confirm_it(log_from):

@@ -1,5 +1,6 @@
 """A table's columns once read, and the checks that turn them into the arrays of a model, log or policy."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -12,6 +13,7 @@ from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.common.labels import Labels
 from cmdpkit.data.transitions import Defect
 from cmdpkit.errors import InputError
+from cmdpkit.tables.cells.feature_column import FeatureCells
 from cmdpkit.tables.cells.label_column import EMPTY
 from cmdpkit.tables.cells.number_column import check_filled
 from cmdpkit.tables.cells.time_column import Clock
@@ -22,6 +24,7 @@ from cmdpkit.tables.common.refusals import cell_error
 class Contents:
     """Each array has one entry for each row. Cells may still be empty."""
 
+    header: Sequence[str]
     names: dict[str, str]
     """The file's name for the column in each role."""
     rows: Codes
@@ -36,6 +39,10 @@ class Contents:
     """A log's step if that is a time. With no step, each other column of times."""
     index: dict[str, Floats] = field(default_factory=dict)
     """A first column with no name, in a log with no step."""
+    features: dict[str, FeatureCells] = field(default_factory=dict)
+    """These are too many to move about, and stay in the file's order."""
+    places: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    """Where each row is among the cells of `features`."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,11 +50,18 @@ class Contents:
     def keep(self, rows: Offsets | Flags) -> None:
         """Reorder or drop rows, a column at a time so that only one is held twice."""
         self.rows = self.rows[rows]
+        self.places = self.places[rows] if self.features else self.places
         self.clocks = [clock.taken(rows) for clock in self.clocks]
         groups: tuple[dict[str, Any], ...] = (self.codes, self.numbers, self.signals, self.index)
         for columns in groups:
             for name in columns:
                 columns[name] = columns[name][rows]
+
+    def numeric_features(self) -> Iterator[tuple[str, Floats]]:
+        """In the present order of the rows."""
+        for name, cells in self.features.items():
+            if cells.categories is None:
+                yield name, cells.own[self.places]
 
     def first_row(self, among: Flags) -> int:
         return int(self.rows[among.argmax()])
@@ -76,6 +90,13 @@ class Contents:
         self.refuse((values != 0) & (values != 1), role, "expected 0 or 1, or false or true")
         return values == 1
 
+    def stops(self) -> Flags:
+        """The rows that are marked terminated or truncated, before those columns are checked."""
+        stops = np.zeros(len(self), np.bool_)
+        for role in {"terminated", "truncated"}.intersection(self.numbers):
+            stops |= self.numbers[role] == 1
+        return stops
+
     def probability(self) -> Floats:
         values = self.filled("probability")
         self.refuse(values < 0, "probability", "a probability cannot be negative")
@@ -96,9 +117,12 @@ class Contents:
 
     def labelled(self) -> dict[str, Any]:
         """The states and actions that the rows use, and each column of them as codes into those."""
-        self.require("state")
+        states: Labels = ()
+        of_states = {role: codes for role, codes in self.codes.items() if role in ("state", "next_state")}
+        if "states" in self.labels:
+            self.require("state")
+            states, of_states = self._used_labels("states", set(of_states))
         self.require("action")
-        states, of_states = self._used_labels("states", {"state", "next_state"}.intersection(self.codes))
         actions, of_actions = self._used_labels("actions", {"action"})
         return {"states": states, "actions": actions} | of_states | of_actions
 

@@ -1,7 +1,7 @@
 """Columns of labels, as codes into their labels in natural order."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from cmdpkit import limits
 from cmdpkit.common.arrays import Codes
 from cmdpkit.common.labels import Labels, in_natural_order, look_of, to_label
-from cmdpkit.errors import LimitError
+from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.common.escaping import EXPONENT_FORM, unescaped
 from cmdpkit.tables.common.refusals import UNCALCULATED, cell_error, shown, unreadable
 from cmdpkit.tables.common.table import (
@@ -26,8 +26,14 @@ from cmdpkit.tables.common.table import (
 
 EMPTY = -1
 MERGE_TEXTS = 500_000
+# Decimals may be labels, as doses and diagnosis codes are. Those recur, or else are few and short.
+ROWS_PER_DECIMAL_LABEL, MANY_DECIMAL_LABELS, MEASURED_DIGITS = 5, 100, 4
+_REMEDIES = {
+    "state": "As states they would teach nothing: list the column in features, which may be any numbers",
+    "action": "Actions must be a few choices, and cannot be continuous: group them, as into low and high",
+}
 _PLAIN = r"(?-i)[A-Za-z0-9_][A-Za-z0-9_-]*"
-_SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 _WHOLE = r"0|[1-9][0-9]{0,17}"
 
 
@@ -36,11 +42,12 @@ class LabelColumn:
 
     def __init__(self, name: str, *, admits_errors: bool) -> None:
         self.name = name
-        self._failures = UNCALCULATED if admits_errors else f"{UNCALCULATED}|{_SPREADSHEET_ERROR}"
+        self._failures = UNCALCULATED if admits_errors else f"{UNCALCULATED}|{SPREADSHEET_ERROR}"
         self.texts = pa.nulls(0, pa.large_string())
         self.codes: list[Codes] = []
         """For each batch, positions in `texts`."""
         self._pending: list[tuple[pa.Array, Codes]] = []
+        self._pending_texts = 0
 
     def add(self, column: pa.Array, rows: Codes) -> None:
         texts, codes = distinct_cells(column)
@@ -56,14 +63,43 @@ class LabelColumn:
             raise cell_error(rows[failed.argmax()], self.name, problem)
         self._pending.append((texts.cast(pa.large_string()), narrowed(codes, len(texts))))
         # Waiting for as many new texts as there are known ones keeps the total work linear.
-        if sum(len(texts) for texts, _ in self._pending) > max(MERGE_TEXTS, 2 * len(self.texts)):
+        self._pending_texts += len(texts)
+        if self._pending_texts > max(MERGE_TEXTS, 2 * len(self.texts)):
             self.merge()
+
+    def exceeds(self, count: int) -> bool:
+        """Whether it is known by now to hold more different cells than this."""
+        if self._pending_texts > count:
+            self.merge()
+        return len(self.texts) > count
 
     def merge(self) -> None:
         self.texts, (_, *lookups) = _union([self.texts, *(texts for texts, _ in self._pending)])
         for lookup, (_, codes) in zip(lookups, self._pending, strict=True):
             self.codes.append(narrowed(lookup[codes], len(self.texts)))
-        self._pending = []
+        self._pending, self._pending_texts = [], 0
+
+
+def refuse_measurements(columns: Mapping[str, LabelColumn], rows: int) -> None:
+    """A log's states or actions that are decimals, and hardly ever recur, were measured and not named."""
+    for role, remedy in _REMEDIES.items():
+        if (column := columns.get(role)) is None:
+            continue
+        column.merge()
+        if len(column.texts) * ROWS_PER_DECIMAL_LABEL < rows:
+            continue
+        texts = column.texts[:1000]
+        digits = 1 if len(texts) >= MANY_DECIMAL_LABELS else MEASURED_DIGITS
+        decimals = rf"[0-9]{{{digits - 1},}}[1-9]"
+        alone, listed = rf"-?[0-9]*[.,]{decimals}[0-9]*(?:e[+-]?[0-9]+)?", rf".*\.{decimals}.*"
+        pattern = rf"(?s)\s*(?:{alone}|\[{listed}\]|\({listed}\))\s*"
+        if (found := matches(texts, pattern)).mean() > 0.5:
+            example = shown(texts[int(found.argmax())].as_py())
+            raise InputError(
+                f"column {column.name!r} holds measurements such as {example}, of which few recur. {remedy}",
+                field="features" if role == "state" else "columns.action",
+                column=column.name,
+            )
 
 
 def _union(parts: Sequence[pa.Array]) -> tuple[pa.Array, list[Codes]]:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Flags, Floats
+from cmdpkit.data.features import FLAG_WORDS, MISSING_WORDS
 from cmdpkit.errors import InputError
 from cmdpkit.tables.common.refusals import cell_error, shown, unreadable
 from cmdpkit.tables.common.table import (
@@ -28,11 +29,9 @@ from cmdpkit.tables.common.table import (
 )
 
 _FLAGS = ("terminated", "truncated")
-_MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none"
-# Excel writes a flag in its own language, in the same locales that write decimal commas.
-_WORDS = {1.0: "true|yes|wahr|vrai|verdadero", 0.0: "false|no|falsch|faux|falso"}
 # In a signal, a letter may mean anything: T is also a trace of rain.
-_FLAG_WORDS = {1.0: _WORDS[1.0] + "|t|y", 0.0: _WORDS[0.0] + "|f|n"}
+_FLAG_LETTERS = {1.0: FLAG_WORDS[1.0] + "|t|y", 0.0: FLAG_WORDS[0.0] + "|f|n"}
+_WORDS_BY_ROLE = {"feature": {}, **dict.fromkeys(_FLAGS, _FLAG_LETTERS)}
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = {mark: other + " '’\xa0\u202f" for mark, other in _OTHER_MARK.items()}
 _LEADING = "[1-9][0-9]{0,2}"
@@ -73,7 +72,7 @@ class NumberColumn:
         if not self._readings:
             return
         if not pa.types.is_dictionary(column.type):
-            self._readings["."].append(_stored_numbers(column))
+            self._readings["."].append(stored_numbers(column, as_printed=self._role != "feature"))
             self._codes.append(None)
             return
         texts, codes = distinct_cells(column)
@@ -114,13 +113,17 @@ class NumberColumn:
             (np.abs(values) > 2**23).any() or (values % 1 > 0).any() for values in self._readings[mark]
         )
 
+    def misfit(self) -> InputError:
+        """The cell at which it stopped being numeric."""
+        first, last = self._misfits[0], self._misfits[-1]
+        if first == last or not re.fullmatch(r"[+-]?[0-9.,]+", last.text):
+            expected = "a number, a date or a time" if self._role == "step" else "a number"
+            return self._error(last, f"is not {expected}")
+        return self._error(last, f"is not a number written like {shown(first.text)} in row {first.row}")
+
     def _choose_mark(self, marks_elsewhere: Set[str]) -> str:
         if not self._readings:
-            first, last = self._misfits[0], self._misfits[-1]
-            if first == last or not re.fullmatch(r"[+-]?[0-9.,]+", last.text):
-                expected = "a number, a date or a time" if self._role == "step" else "a number"
-                raise self._error(last, f"is not {expected}")
-            raise self._error(last, f"is not a number written like {shown(first.text)} in row {first.row}")
+            raise self.misfit()
         if not self._ambiguous:
             return next(iter(self._readings))
         if self.proven_mark:
@@ -173,15 +176,15 @@ class NumberColumn:
         plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
         values[known] = to_numpy(plain.cast(pa.float64()))
         others = np.flatnonzero(~known)
-        words = _FLAG_WORDS if self._role in _FLAGS else _WORDS
-        for value, pattern in (words | {np.nan: _MISSING}).items():
+        words = _WORDS_BY_ROLE.get(self._role or "", FLAG_WORDS)
+        for value, pattern in (words | {np.nan: MISSING_WORDS}).items():
             found = others[matches(texts.take(to_arrow(others)), pattern)]
             values[found], known[found] = value, True
         return values, ~known
 
 
-def _stored_numbers(column: pa.Array) -> Floats:
-    if column.type == pa.float32():
+def stored_numbers(column: pa.Array, *, as_printed: bool = False) -> Floats:
+    if as_printed and column.type == pa.float32():
         # Widened directly, 0.1 would become 0.10000000149, and fall outside a range that ends at 0.1.
         column = column.cast(pa.string())
     column = column.cast(pa.float64(), safe=False)
@@ -189,10 +192,14 @@ def _stored_numbers(column: pa.Array) -> Floats:
 
 
 def check_filled(values: Floats, rows: Codes, column: str) -> None:
-    """Raises at the first cell that is missing, infinite or too large."""
-    least, greatest = values.min(initial=0), values.max(initial=0)
-    if not -limits.MAX_MAGNITUDE <= least <= greatest <= limits.MAX_MAGNITUDE:
-        at = int((np.abs(values) <= limits.MAX_MAGNITUDE).argmin())
-        if np.isnan(values[at]):
-            raise cell_error(rows[at], column, "the cell is empty or marked as missing, and is not read as 0")
+    """Raises at the first cell that is missing or, if none is, at the first that is infinite or too large."""
+    if np.isnan(values.min(initial=0)):
+        problem = "the cell is empty or marked as missing, and is not read as 0"
+        raise cell_error(rows[np.isnan(values).argmax()], column, problem)
+    check_magnitude(values, rows, column)
+
+
+def check_magnitude(values: Floats, rows: Codes, column: str) -> None:
+    if max(-np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)) > limits.MAX_MAGNITUDE:
+        at = int((np.abs(values) > limits.MAX_MAGNITUDE).argmax())
         raise cell_error(rows[at], column, f"{values[at]:g} is past the limit of ±{limits.MAX_MAGNITUDE:g}")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 
 import numpy as np
@@ -11,12 +11,22 @@ import pyarrow as pa
 from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.common.labels import preview
+from cmdpkit.data.features import kind_of
 from cmdpkit.data.transitions import Defect
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
-from cmdpkit.tables.cells.label_column import LabelColumn, encode
+from cmdpkit.tables.cells.feature_column import CellsBothWays, FeatureColumn
+from cmdpkit.tables.cells.label_column import LabelColumn, encode, refuse_measurements
 from cmdpkit.tables.cells.number_column import NumberColumn
 from cmdpkit.tables.cells.time_column import TimeColumn
+from cmdpkit.tables.common.feature_names import (
+    FeaturePlace,
+    find_features,
+    leak_error,
+    leaks,
+    unused_states,
+    vectors_among,
+)
 from cmdpkit.tables.common.refusals import shown
 from cmdpkit.tables.common.roles import LOG, POLICY, ColumnMapping, Layout, assign_roles, find_mapped
 from cmdpkit.tables.common.table import RowBlock, Table, distinct_cells, is_blank, to_arrow
@@ -35,16 +45,21 @@ _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _INDEX = re.compile(r"|Unnamed: 0")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
-ColumnReader = LabelColumn | NumberColumn | TimeColumn
+ColumnReader = LabelColumn | NumberColumn | TimeColumn | CellsBothWays
 
 
-def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes: int) -> Contents:
-    with open_table(source, mapping, max_bytes) as table:
+def read_table(
+    source: Source, layout: Layout, mapping: ColumnMapping, max_bytes: int, features: Sequence[str] = ()
+) -> Contents:
+    expected = {f"feature {name}": name for name in features} | dict(mapping)
+    with open_table(source, expected, max_bytes, vectors_among(features, mapping)) as table:
         names = table.names
         if not names:
             raise InputError(f"the {layout.kind} has no rows")
-        roles = assign_roles(names, layout, mapping)
-        signals, defects = find_signals(names, layout, mapping, roles)
+        places = find_features(table, features, mapping) if features else {}
+        roles, unused = _roles_beside(places, table, layout, mapping)
+        taken = {*roles.values(), *unused, *(at for place in places.values() for at in place.columns)}
+        signals, defects = find_signals(table, layout, mapping, taken)
         # A job's policy must read back, whatever labels its stored inputs have.
         labels = {
             role: LabelColumn(names[at], admits_errors=layout is POLICY)
@@ -57,8 +72,9 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
             if role not in labels
         }
         others = {name: NumberColumn(names[at], None, table.delimiter) for name, at in signals.items()}
-        is_order_open = layout is LOG and "step" not in roles
-        steps = [roles["step"]] if layout is LOG and "step" in roles else []
+        described = {name: FeatureColumn(table, place.columns) for name, place in places.items()}
+        is_order_open = layout.is_log and "step" not in roles
+        steps = [roles["step"]] if layout.is_log and "step" in roles else []
         times = {at: TimeColumn(names[at]) for at in (signals.values() if is_order_open else steps)}
         index = (
             NumberColumn("", None, table.delimiter) if is_order_open and _INDEX.fullmatch(names[0]) else None
@@ -68,16 +84,24 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
             *([(0, index)] if index else []),
             *((roles[role], column) for role, column in (labels | numbers).items()),
             *((signals[name], column) for name, column in others.items()),
+            *(reader for column in described.values() for reader in column.readers),
         ]
         rows = _read_rows(table, readers, layout)
         del readers
 
     contents = Contents(
+        header=names,
         names={role: names[at] for role, at in roles.items()},
         rows=rows,
         defects=defects,
         notes=table.notes + header_notes(names, roles, mapping),
     )
+    contents.notes += [f"Column {names[at]!r} is not one of the features, and was not used." for at in unused]
+    for name, place in reversed(places.items()):
+        if place.following is not None:
+            contents.names |= {"state": name, "next_state": names[place.following]}
+    if layout.is_log:
+        refuse_measurements(labels, len(rows))
     _finish_labels(contents, labels, table.delimiter)
     contents.clocks = [clock for column in times.values() for clock in column.readings()]
     if contents.clocks and "step" in numbers:
@@ -87,21 +111,48 @@ def read_table(source: Source, layout: Layout, mapping: ColumnMapping, max_bytes
     if index:
         with suppress(InputError):
             contents.index[""] = index.finish(set())[0]
-    _finish_numbers(contents, numbers, others)
+    _finish_numbers(contents, numbers, others, described)
     _release_memory()
     return contents
 
 
+def _roles_beside(
+    features: Mapping[str, FeaturePlace], table: Table, layout: Layout, mapping: ColumnMapping
+) -> tuple[dict[str, int], list[int]]:
+    """The column in each role, and the columns of states that the features replace."""
+    roles = assign_roles(table.names, layout, mapping)
+    if not features:
+        return roles, []
+    # Listed as a feature, t is as likely a temperature.
+    if (
+        "step" in roles
+        and "step" not in mapping
+        and table.names[roles["step"]] in {"t", "T"} & features.keys()
+    ):
+        del roles["step"]
+    leaking = leaks(table, roles, mapping)
+    for name, place in features.items():
+        if place.own in leaking:
+            raise leak_error(name, leaking[place.own])
+    taken = [*roles.values(), *(at for place in features.values() for at in place.columns)]
+    return roles, unused_states(table.names, mapping, taken)
+
+
 def find_signals(
-    names: Sequence[str], layout: Layout, mapping: ColumnMapping, roles: Mapping[str, int]
+    table: Table, layout: Layout, mapping: ColumnMapping, taken: Set[int]
 ) -> tuple[dict[str, int], dict[str, Defect]]:
     """The position of each column that may be a signal, and the names that several columns share."""
     if not layout.has_signals:
         return {}, {}
-    renamed = {name: at for name, at in find_mapped(names, mapping).items() if name not in layout.roles}
-    taken = {*roles.values(), *renamed.values()}
+    names, roles = table.names, LOG.roles if layout.is_log else layout.roles
+    renamed = {
+        name: at
+        for name, at in find_mapped(names, mapping).items()
+        if name not in roles and not (name.startswith("next_") and at in taken)
+    }
+    taken = {*taken, *renamed.values(), *(at for at, name in enumerate(names) if name in table.parts)}
     free = [at for at, name in enumerate(names) if at not in taken and not _NAMELESS.fullmatch(name)]
-    counts = Counter(names[at] for at in free if names[at] not in mapping or names[at] in layout.roles)
+    counts = Counter(names[at] for at in free if names[at] not in mapping or names[at] in roles)
     defects = {
         name: Defect(f"{count} columns are called {name!r}: rename all but one")
         for name, count in counts.items()
@@ -112,7 +163,7 @@ def find_signals(
 
 def header_notes(names: Sequence[str], roles: Mapping[str, int], mapping: ColumnMapping) -> list[str]:
     notes = [
-        f"ColumnReader {names[at]!r} was read as {role}."
+        f"Column {names[at]!r} was read as {role}."
         for role, at in roles.items()
         if role not in mapping and names[at] != role
     ]
@@ -164,7 +215,7 @@ def _read_rows(table: Table, readers: Sequence[tuple[int, ColumnReader]], layout
     if not rows:
         raise InputError(f"the {layout.kind} has a header but no rows")
     # In a model or a policy, the sum of the probabilities gives such a row away.
-    if layout is LOG:
+    if layout.is_log:
         _refuse_totals(batch)
     return np.concatenate(rows)
 
@@ -196,10 +247,14 @@ def _finish_labels(contents: Contents, columns: dict[str, LabelColumn], delimite
 
 
 def _finish_numbers(
-    contents: Contents, roles: dict[str, NumberColumn], signals: dict[str, NumberColumn]
+    contents: Contents,
+    roles: dict[str, NumberColumn],
+    signals: dict[str, NumberColumn],
+    features: dict[str, FeatureColumn],
 ) -> None:
     """Each column is let go as soon as it is finished, to keep the peak of memory low."""
     marks = {column.proven_mark for column in (*roles.values(), *signals.values()) if column.proven_mark}
+    marks.update(mark for feature in features.values() for mark in feature.proven_marks)
     with_commas = []
 
     def finish(column: NumberColumn) -> Floats:
@@ -216,5 +271,17 @@ def _finish_numbers(
             contents.signals[name] = finish(signals.pop(name))
         except InputError as error:
             contents.set_aside(name, error)
+    for name in list(features):
+        _release_memory()
+        feature = features.pop(name)
+        contents.features[name] = feature.finish(contents.rows, marks)
+        contents.notes += feature.notes
+        with_commas += [name] * feature.has_decimal_commas
+    if contents.features:
+        contents.places = np.arange(len(contents), dtype=np.int32)
+    if texts := [
+        name for name, cells in contents.features.items() if kind_of(cells.categories) == "category"
+    ]:
+        contents.notes.append(f"These features were read as categories: {preview(texts, 20)}.")
     if with_commas:
         contents.notes.append(f"Decimal commas were read in {preview(with_commas)}.")

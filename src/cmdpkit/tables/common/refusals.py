@@ -25,8 +25,10 @@ def unreadable(text: str, problem: str) -> str:
     return _NEVER_CALCULATED if text.upper() == UNCALCULATED else f"{shown(text)} {problem}"
 
 
-def cell_error(row: int, column: str, problem: str, kind: type[InputError] = InputError) -> InputError:
-    return kind(f"row {row}, column {column!r}: {problem}", row=int(row), column=column)
+def cell_error(
+    row: int, column: str, problem: str, kind: type[InputError] = InputError, *, field: str | None = None
+) -> InputError:
+    return kind(f"row {row}, column {column!r}: {problem}", field=field, row=int(row), column=column)
 
 
 @contextmanager

@@ -13,13 +13,15 @@ ColumnMapping = Mapping[str, str | None]
 
 USUAL_NAMES = {
     "learned_from": "",
-    "state": "states obs observation observations current_state from_state state_id s s_t",
-    "action": "actions act action_id a a_t",
+    "state": "states obs observation observations current_state from_state state_id s s_t "
+    "idstate idstatefrom",
+    "action": "actions act action_id a a_t idaction",
     "next_state": "next_states next_obs next_observation next_observations new_state new_obs to_state "
-    "state_next obs_next next_state_id successor state' s' s_next next_s s_prime s_t+1",
+    "state_next obs_next next_state_id successor state' s' s_next next_s s_prime s_t+1 sp idstateto",
     "probability": "probabilities prob probs proba transition_probability p",
-    "terminated": "terminal terminals termination terminations is_terminal is_terminated",
-    "truncated": "truncation truncations is_truncated timeout timeouts timed_out TimeLimit.truncated",
+    "terminated": "terminal terminals termination terminations terminateds is_terminal is_terminated",
+    "truncated": "truncation truncations truncateds is_truncated timeout timeouts timed_out "
+    "TimeLimit.truncated",
     "episode": "episode_id episode_index episode_number ep ep_id eps_id trajectory trajectory_id traj "
     "traj_id",
     "step": "step_id step_index step_number timestep t",
@@ -44,12 +46,22 @@ class Layout:
     def roles(self) -> tuple[str, ...]:
         return self.required + self.optional
 
+    @property
+    def is_log(self) -> bool:
+        return self.kind == "log"
+
 
 LOG = Layout(
     "log", ("state", "action"), ("next_state", "terminated", "truncated", "episode", "step", "propensity")
 )
+FEATURE_LOG = Layout("log", ("action",), tuple(role for role in LOG.optional if role != "next_state"))
 MODEL = Layout("model", ("state", "action", "next_state", "probability"), ("terminated", "step"))
 POLICY = Layout("policy", ("state", "action"), ("probability", "step", "learned_from"), has_signals=False)
+
+
+def role_of(name: str) -> str | None:
+    """The role for which this is a usual name."""
+    return _ROLE_OF.get(column_key(name))
 
 
 def is_done(name: str) -> bool:
@@ -62,7 +74,7 @@ def count_roles(cells: Sequence[str], mapping: ColumnMapping) -> int:
     return len({known[key] for key in map(column_key, cells) if key in known})
 
 
-def checked_mapping(columns: object) -> ColumnMapping:
+def checked_mapping(columns: object, features: Sequence[str] = ()) -> ColumnMapping:
     if columns is None:
         return {}
     if not isinstance(columns, Mapping) or not all(
@@ -72,9 +84,8 @@ def checked_mapping(columns: object) -> ColumnMapping:
             'columns must map our names to those in the file, as in {"action": "decision"}', field="columns"
         )
     for ours in columns:
-        if ours not in (*USUAL_NAMES, columns[ours]) and (
-            alike := get_close_matches(ours.lower(), USUAL_NAMES, 1, 0.85)
-        ):
+        is_meant = ours in (*USUAL_NAMES, columns[ours], *(f"next_{name}" for name in features))
+        if not is_meant and (alike := get_close_matches(ours.lower(), USUAL_NAMES, 1, 0.85)):
             raise InputError(f"columns has the key {ours!r}: did you mean {alike[0]!r}?", field="columns")
     return columns
 
@@ -116,13 +127,16 @@ def assign_roles(names: Sequence[str], layout: Layout, mapping: ColumnMapping) -
                 f"the columns {preview([names[at] for at in found])} could each be {role}: remove or rename "
                 "the others, or choose one in columns",
                 field=f"columns.{role}",
+                column=names[found[0]],
             )
         if found:
             roles[role] = found[0]
         elif role in layout.required and role not in roles:
+            several = layout is LOG and role == "state"
             raise InputError(
-                f"the {layout.kind} has no {role} column: it has {preview(names, 20)}. Rename one"
-                + (f', or map it in columns, as in {{"{role}": "its name"}}' if layout.has_signals else ""),
+                f"the {layout.kind} has no {role} column: it has {preview(names, 20)}. Rename one, or map it "
+                f'in columns, as in {{"{role}": "its name"}}'
+                + (". If several columns describe the situation, list them in features" if several else ""),
                 field=f"columns.{role}",
                 column=role,
             )

@@ -4,7 +4,7 @@ Arrow's own conversions to and from Python import pandas wherever it is installe
 reading and solving a small problem. The conversions here do not.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,10 @@ BATCH_CELLS = 500_000
 @dataclass(frozen=True)
 class RowBlock:
     columns: Sequence[pa.Array]
-    """Numbers, or text in a dictionary array. A missing cell is null, NaN or empty."""
+    """Numbers, or text in a dictionary array. A missing cell is null, NaN or empty.
+
+    Until `open_table` has split it, a vector is a struct of such arrays.
+    """
     rows: Codes
     """The number that the user's editor shows beside each row."""
 
@@ -36,6 +39,12 @@ class Table:
     delimiter: str | None = None
     """Set when the cells were written out as text, so that their spelling may follow a locale."""
     notes: list[str] = field(default_factory=list)
+    categorical: Set[str] = frozenset()
+    """The columns that the source itself declares to be categories, whatever their cells look like."""
+    outcomes: Set[str] = frozenset()
+    """The columns that the format records after the action."""
+    parts: Set[str] = frozenset()
+    """The columns that were split from a vector."""
 
 
 def row_numbers(first: int, count: int) -> Codes:
@@ -84,9 +93,14 @@ def narrowed(codes: Codes, count: int) -> Codes:
     return to_numpy(to_arrow(codes).cast(pa.from_numpy_dtype(np.min_scalar_type(count))))
 
 
+def pooled(count: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """An empty array in Arrow's memory, which can go back to the system when NumPy's often cannot."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
 def looked_up(parts: Sequence[tuple[NDArray[Any], Codes | None]], dtype: DTypeLike) -> NDArray[Any]:
     """The `values[codes]` of each part, joined without a second copy. None stands for all the values."""
-    joined = np.empty(sum(len(values if codes is None else codes) for values, codes in parts), dtype)
+    joined = pooled(sum(len(values if codes is None else codes) for values, codes in parts), dtype)
     start = 0
     for values, codes in parts:
         part = values if codes is None else values.take(codes)

@@ -1,103 +1,49 @@
-"""DataFrames, and Arrow columns of any type."""
+"""DataFrames of pandas or Polars, and Arrow tables."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cmdpkit.tables.common.table import RowBlock, Table, row_numbers, text_cells, to_arrow, to_numpy
-
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# A period of pandas is stored as a count of these since 1970.
-_PERIODS = {"Y": "Y", "Q": "3M", "M": "M", "W": "W", "D": "D", "h": "h", "min": "m", "s": "s"}
+from cmdpkit.tables.common.feature_names import IsVector
+from cmdpkit.tables.common.table import RowBlock, Table, row_numbers, text_cells
+from cmdpkit.tables.formats.arrow_cells import as_cells
+from cmdpkit.tables.formats.vectors import vector_of, vector_of_values
 
 
-def read_frame(frame: Any) -> Table:
+def read_frame(frame: Any, is_vector: IsVector) -> Table:
     """A pandas DataFrame, or any table that Arrow can take, such as one of Polars."""
     if hasattr(frame, "iloc"):
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = frame.reset_index(levels) if levels else frame
         names = list(map(str, frame.columns))
-        columns = [_from_series(series) for _, series in frame.items()]
+        columns = [_from_series(series, is_vector(str(name))) for name, series in frame.items()]
+        kinds = [str(dtype).startswith(("category", "dictionary")) for dtype in frame.dtypes]
     else:
         table = pa.table(frame)
-        names, columns = table.column_names, list(map(as_cells, table.columns, table.schema))
-    return Table(names, iter([RowBlock(columns, row_numbers(1, len(frame)))]))
+        names = table.column_names
+        columns = [
+            from_arrow(column.combine_chunks(), field, is_vector(field.name))
+            for column, field in zip(table.columns, table.schema, strict=True)
+        ]
+        kinds = list(map(pa.types.is_dictionary, table.schema.types))
+    categorical = {name for name, is_categorical in zip(names, kinds, strict=True) if is_categorical}
+    return Table(names, iter([RowBlock(columns, row_numbers(1, len(frame)))]), categorical=categorical)
 
 
-def _from_series(series: Any) -> pa.Array:
+def from_arrow(column: pa.Array, field: pa.Field, is_vector: bool) -> pa.Array:
+    vector = vector_of(column) if is_vector else None
+    return as_cells(column, field) if vector is None else vector
+
+
+def _from_series(series: Any, is_vector: bool) -> pa.Array:
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
-    if series.dtype.kind in "iufMm":
+    if series.dtype.kind in "iufMm" and not str(series.dtype).startswith("dictionary"):
         return as_cells(pa.array(series, from_pandas=True))
-    if series.dtype == object:
-        return text_cells(series.where(series.notna(), None))
+    if series.dtype == object or pa.types.is_nested(getattr(series.dtype, "pyarrow_dtype", pa.null())):
+        values = series.astype(object).where(series.notna(), None).tolist()
+        vector = vector_of_values(values) if is_vector else None
+        return text_cells(values) if vector is None else vector
     codes, values = series.factorize()
     cells = text_cells([*values, None])
     return cells.take(codes % len(cells))
-
-
-def as_cells(column: pa.Array, field: pa.Field | None = None) -> pa.Array:
-    """Numbers as they are, and all else as text. A time is never left as the count that stores it."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    if isinstance(column, pa.ExtensionArray):
-        frequency = getattr(column.type, "freq", None)
-        return _periods(column.storage, frequency) if frequency else as_cells(column.storage)
-    # Until pandas is imported, Arrow leaves its types in the field's metadata.
-    if field and (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
-        frequency = ""
-        with suppress(KeyError, TypeError, ValueError):
-            frequency = str(json.loads(field.metadata[b"ARROW:extension:metadata"])["freq"])
-        return _periods(column, frequency)
-    if pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64()):
-        return column
-    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
-        return text_cells(column.to_pylist())
-    if not pa.types.is_dictionary(column.type):
-        column = column.dictionary_encode()
-    texts = column.dictionary
-    if texts.type == pa.float32():
-        return column.dictionary_decode()
-    if pa.types.is_temporal(texts.type) and not pa.types.is_interval(texts.type):
-        texts = _times(texts)
-    if texts.type == pa.string() and not texts.null_count:
-        return pa.DictionaryArray.from_arrays(column.indices.cast(pa.int32()), texts)
-    as_text = (
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
-        for value in texts.to_pylist()
-    )
-    return text_cells(as_text).take(column.indices)
-
-
-def _times(values: pa.Array) -> pa.Array:
-    """As pandas prints them. Nanoseconds do not fit Python's own types of time."""
-    if pa.types.is_duration(values.type):
-        per_second = _PER_SECOND[values.type.unit]
-        counts = values.cast(pa.int64())
-        days, rest = np.divmod(
-            to_numpy(counts.fill_null(0) if counts.null_count else counts), 86_400 * per_second
-        )
-        time = to_arrow(rest * (10**9 // per_second)).cast(pa.time64("ns"))
-        joint = text_cells([" days "]).dictionary[0]
-        return pc.binary_join_element_wise(to_arrow(days).cast(pa.string()), _times(time), joint)
-    with suppress(pa.ArrowInvalid):  # there are fractions of a second
-        if pa.types.is_timestamp(values.type):
-            values = values.cast(pa.timestamp("s", values.type.tz))
-        elif pa.types.is_time(values.type):
-            values = values.cast(pa.time32("s"))
-    return values.cast(pa.string())
-
-
-def _periods(counts: pa.Array, frequency: str) -> pa.Array:
-    counts = counts.dictionary_encode()
-    unit = _PERIODS.get(frequency.partition("-")[0])
-    if unit is None or counts.dictionary.type != pa.int64():
-        texts = [f"period {count}" for count in counts.dictionary.to_pylist()]
-    else:
-        starts = to_numpy(counts.dictionary).astype(f"M8[{unit}]")
-        texts = np.datetime_as_string(starts, "s" if unit.islower() else "M" if "M" in unit else "D").tolist()
-    return text_cells(texts).take(counts.indices)

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,12 +13,14 @@ from typing import Any, Protocol
 from cmdpkit import limits
 from cmdpkit.errors import InputError
 from cmdpkit.tables.common.escaping import unescaped
+from cmdpkit.tables.common.feature_names import IsVector
 from cmdpkit.tables.common.roles import ColumnMapping
 from cmdpkit.tables.common.table import Table
 from cmdpkit.tables.formats import archives
 from cmdpkit.tables.formats.delimited import read_delimited
 from cmdpkit.tables.formats.frames import read_frame
 from cmdpkit.tables.formats.records import json_array, json_lines, read_records
+from cmdpkit.tables.formats.vectors import with_vectors_split
 
 
 class Frame(Protocol):
@@ -34,18 +36,25 @@ _JSON_START = rb"(?:\xef\xbb\xbf)?\s*"
 
 
 @contextmanager
-def open_table(source: Source, mapping: ColumnMapping, max_bytes: int) -> Iterator[Table]:
-    if isinstance(source, str | os.PathLike):
-        with TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True) as scratch:
-            yield _with_clean_names(_read_file(Path(source), mapping, Path(scratch), max_bytes))
-    elif isinstance(source, list | tuple):
-        yield _with_clean_names(read_records(enumerate(source, 1)))
-    elif hasattr(source, "columns"):
-        yield _with_clean_names(read_frame(source))
-    else:
-        raise InputError(
-            f"a table must be a path, a DataFrame or a list of rows, not {type(source).__name__}"
-        )
+def open_table(
+    source: Source, mapping: ColumnMapping, max_bytes: int, is_vector: IsVector, *, keep_labels: bool = False
+) -> Iterator[Table]:
+    """`mapping` helps to find the header. `keep_labels` is as for `with_vectors_split`."""
+    with ExitStack() as opened:
+        if isinstance(source, str | os.PathLike):
+            scratch = opened.enter_context(TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True))
+            table = _read_file(Path(source), mapping, Path(scratch), max_bytes, is_vector)
+        else:
+            table = table_in_memory(source, is_vector)
+        yield _with_clean_names(with_vectors_split(table, keep_labels=keep_labels))
+
+
+def table_in_memory(source: object, is_vector: IsVector) -> Table:
+    if isinstance(source, list | tuple):
+        return read_records(enumerate(source, 1), is_vector)
+    if hasattr(source, "columns"):
+        return read_frame(source, is_vector)
+    raise InputError(f"a table must be a path, a DataFrame or a list of rows, not {type(source).__name__}")
 
 
 def readable(path: Path) -> Path:
@@ -56,7 +65,9 @@ def readable(path: Path) -> Path:
     return path
 
 
-def _read_file(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int) -> Table:
+def _read_file(
+    path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int, is_vector: IsVector
+) -> Table:
     minari = path / "data" / archives.MINARI_FILE
     path = readable(minari if minari.is_file() else path)
     limits.check_limit("bytes", path.stat().st_size, max_bytes)
@@ -73,11 +84,11 @@ def _read_file(path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int
     if head.startswith(b"PAR1\x15"):
         from cmdpkit.tables.formats.parquet import read_parquet
 
-        return read_parquet(path, max_bytes)
+        return read_parquet(path, mapping, max_bytes, is_vector)
     if re.match(_JSON_START + rb"\{", head):
-        return read_records(json_lines(path))
+        return read_records(json_lines(path), is_vector)
     if re.match(_JSON_START + rb"\[\s*[\[\]{]", head):
-        return read_records(json_array(path))
+        return read_records(json_array(path), is_vector)
     return read_delimited(path, mapping)
 
 
@@ -85,7 +96,13 @@ def _with_clean_names(table: Table) -> Table:
     limits.check_limit("columns", len(table.names), limits.MAX_COLUMNS)
     longest = max(map(len, table.names), default=0)
     limits.check_limit("characters in a column's name", longest, limits.MAX_LABEL_LENGTH)
-    return replace(table, names=[_column_name(name) for name in table.names])
+    return replace(
+        table,
+        names=list(map(_column_name, table.names)),
+        categorical=set(map(_column_name, table.categorical)),
+        outcomes=set(map(_column_name, table.outcomes)),
+        parts=set(map(_column_name, table.parts)),
+    )
 
 
 def _column_name(cell: str) -> str:

@@ -34,9 +34,7 @@ def orient_forwards(contents: Contents, starts: Flags | None, *, is_ordered: boo
         1: (state[1:] == arrived[:-1]) & (state[1:] != EMPTY),
         -1: (state[:-1] == arrived[1:]) & (state[:-1] != EMPTY),
     }
-    stops = np.zeros(len(contents), np.bool_)
-    for role in {"terminated", "truncated"}.intersection(contents.numbers):
-        stops |= contents.numbers[role] == 1
+    stops = contents.stops()
     pairs = ~stops[:-1] if "episode" not in contents.names else np.ones(len(contents) - 1, np.bool_)
     if starts is not None:
         pairs &= ~starts[1:]
@@ -83,6 +81,8 @@ def _direction_of_endings(stops: Flags, starts: Flags, *, least: int) -> int:
 def _swap_error(contents: Contents, row: int, *, is_sure: bool) -> InputError:
     state, arrived = contents.names["state"], contents.names["next_state"]
     swap = f'swap them in columns: {{"state": "{arrived}", "next_state": "{state}"}}'
+    if contents.features:
+        swap = "swap the names of the features and their next_ columns"
     if is_sure:
         cause = (
             f"state and next_state look swapped, as each row's {arrived!r} is the {state!r} of the step "
@@ -93,4 +93,9 @@ def _swap_error(contents: Contents, row: int, *, is_sure: bool) -> InputError:
             "either state and next_state are swapped, or the newest row comes first. If they are swapped, "
             f"{swap}. Otherwise add a step column, or sort the rows oldest first"
         )
-    return InputError(f"the rows chain backwards, as at row {row}: {cause}", field="columns.state", row=row)
+    return InputError(
+        f"the rows chain backwards, as at row {row}: {cause}",
+        field="features" if contents.features else "columns.state",
+        row=row,
+        column=state,
+    )

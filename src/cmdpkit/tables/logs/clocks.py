@@ -6,6 +6,7 @@ Each function takes the rows grouped by episode, and `starts` marks the first of
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -150,12 +151,15 @@ def _by_direction(clocks: list[Clock], starts: Flags) -> tuple[list[Clock], list
 def _counters(contents: Contents) -> Iterator[tuple[str, Floats]]:
     """Each column that could count the rows, turned so that it would rise with time."""
     times = {clock.name: clock.seconds for clock in contents.clocks if clock.kind != "date"}
-    for name, values in (contents.index | contents.signals | times).items():
+    for name, values in chain(
+        (contents.index | contents.signals | times).items(), contents.numeric_features()
+    ):
         yield name, -values if _COUNTDOWN_NAME.search(column_key(name)) else values
 
 
 def _counter_trends(contents: Contents, starts: Flags) -> set[int]:
-    return {_trend(values, starts) for name, values in contents.signals.items() if _is_named_for_time(name)}
+    columns = chain(contents.signals.items(), contents.numeric_features())
+    return {_trend(values, starts) for name, values in columns if _is_named_for_time(name)}
 
 
 def _trend(values: Floats, starts: Flags) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cmdpkit.common.arrays import Codes, Flags, Offsets
+from cmdpkit.common.labels import preview
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
@@ -74,7 +75,8 @@ def close_episodes(
         "Remove it if only episodes with a decision count, and otherwise give it an action",
     )
     if "next_state" in contents.codes:
-        if meaning == "truncated":
+        # Features may well be missing after a last step, which `terminated` says was no ending.
+        if meaning == "truncated" or (contents.features and "terminated" in contents.names):
             truncated |= final
         arrival = contents.codes["next_state"][:-1]
         np.copyto(arrival, contents.codes["state"][1:], where=before_closing[:-1] & (arrival == EMPTY))
@@ -82,7 +84,12 @@ def close_episodes(
     else:
         contents.require("state")
         contents.codes["next_state"] = np.where(last, np.int32(EMPTY), np.roll(contents.codes["state"], -1))
-        contents.notes.append("There is no next_state column, so it is the state in the episode's next row.")
+        if not last.all():
+            contents.notes.append(
+                "There are no next_ columns, so each step leads to the features of the episode's next row."
+                if contents.features
+                else "There is no next_state column, so it is the state in the episode's next row."
+            )
         check_unknown_arrivals(contents, terminated | closing, last)
     return terminated, ~closing
 
@@ -95,12 +102,14 @@ def _meaning_of_unmarked_last_rows(contents: Contents, last_row: str | None) -> 
         return "truncated" if last_row == "truncated" else None
     if last_row or "next_state" in contents.codes:
         return last_row
+    if not {"episode", "step"} & contents.names.keys():
+        return "truncated"  # each episode ends at its flag, but the file may stop before the last one does
     if "truncated" in contents.names:
         contents.notes.append("An episode's last row was read as an ending unless it is marked truncated.")
         return "terminated"
     raise InputError(
-        "the log has no next_state, terminated or truncated column, so it must say what the last row of an "
-        f"episode means: set last_row to {LAST_ROW_CHOICE}",
+        f"the log has no next_state, terminated or truncated column: it has {preview(contents.header, 20)}. "
+        f"So it must say what the last row of an episode means: set last_row to {LAST_ROW_CHOICE}",
         field="last_row",
     )
 
@@ -140,12 +149,15 @@ def _clear_missing_actions(contents: Contents, may_close: Flags) -> None:
 def check_unknown_arrivals(contents: Contents, ended: Flags, cut_off: Flags) -> None:
     """Only a row that ends its episode or its record may lack a next state."""
     unknown = (contents.codes["next_state"] == EMPTY) & ~ended
-    contents.refuse(
-        unknown & ~cut_off,
-        "next_state",
-        "the next_state is empty, but the row is neither terminated nor truncated. Fill it, mark the row or, "
-        "if it is an episode's last, set last_row",
-    )
+    if (unexplained := unknown & ~cut_off).any():
+        empty = "all the next_ columns are" if contents.features else "the next_state is"
+        raise cell_error(
+            contents.first_row(unexplained),
+            contents.names["next_state"],
+            f"{empty} empty, but the row is neither terminated nor truncated. Fill it, mark the row or, if "
+            "it is an episode's last, set last_row",
+            field="last_row",
+        )
     if unknown.any():
         contents.notes.append(
             f"Last rows that were cut off count as steps whose next state is unknown ({unknown.sum():,})."
@@ -168,7 +180,7 @@ def without_masked_endings(log: Log) -> Log:
     at_limit = log.steps == log.steps.max()
     if log.terminated[at_limit].any() or not log.terminated.any():
         return log
-    pair = pair_of_rows(log.state, log.action)
+    pair = log.action if log.features else pair_of_rows(log.state, log.action)
     ending_rate = np.bincount(pair, log.terminated) / np.maximum(np.bincount(pair, ~at_limit), 1)
     if ending_rate[pair[at_limit]].sum() < EXPECTED_ENDINGS:
         return log

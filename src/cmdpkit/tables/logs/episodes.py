@@ -3,6 +3,7 @@
 import numpy as np
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.time_column import DAY, Clock, numbers_as_dates
@@ -11,6 +12,7 @@ from cmdpkit.tables.common.roles import ColumnMapping
 from cmdpkit.tables.logs import clocks
 from cmdpkit.tables.logs.chains import NEWEST_FIRST, chain_breaks, orient_forwards
 from cmdpkit.tables.logs.clocks import moves
+from cmdpkit.tables.logs.flagged import split_at_flags
 from cmdpkit.tables.logs.spacing import in_words, rows_after_gaps, usual_stride
 
 # Steps such as 0.1, 0.2 and 0.3 are not evenly spaced in floating point.
@@ -29,12 +31,14 @@ def order_episodes(contents: Contents, mapping: ColumnMapping) -> Flags | None:
         starts = _sort_by_episode(contents)
     elif has_step:
         starts = _split_by_step(contents)
+    elif "next_state" not in contents.codes and {"terminated", "truncated"} & contents.numbers.keys():
+        starts = split_at_flags(contents, may_be_many=may_be_many)
     if starts is None:
-        if "next_state" not in contents.codes:
+        if has_step and "next_state" not in contents.codes:
             raise InputError(
-                "the log has no next_state column, so it needs episode or step to say which row follows "
-                "which. Add one of the three, or map it in columns",
-                field="columns.next_state",
+                "the step repeats, so the log needs an episode or a next_state column to say which row "
+                f"follows which. It has {preview(contents.header, 20)}. Add one, or map it in columns",
+                field="columns.episode",
             )
     elif "step" in contents.numbers:
         _check_steps(contents, starts, may_be_many=may_be_many)
@@ -144,7 +148,10 @@ def _follow_other_columns(contents: Contents, starts: Flags) -> None:
     has_next_state = "next_state" in contents.codes
     if has_next_state and not chain_breaks(contents, starts).any():
         return
-    if clock := clocks.clock_of_rows(contents, starts):
+    if starts.all():
+        return
+    # Where only their order tells the episodes apart, rows cannot be sorted into them.
+    if "episode" in contents.names and (clock := clocks.clock_of_rows(contents, starts)):
         contents.notes.append(f"There is no step column, so each episode was ordered by {clock.name!r}.")
         _follow_clock(contents, starts, clock)
     elif not has_next_state:
@@ -184,20 +191,20 @@ def _check_spacing(contents: Contents, starts: Flags, clock: Clock, *, may_be_ma
             "from many patients or machines. Map the column that tells them apart to episode in columns or, "
             'if they are all one episode, say so with {"episode": null}',
             field="columns.episode",
+            column=clock.name,
         )
     if usual is None:
         contents.notes.append(f"The times in {clock.name!r} are uneven. Each row was taken as one step.")
     elif (gaps := rows_after_gaps(clock, starts, usual)).any():
-        error = cell_error(
+        raise cell_error(
             contents.first_row(gaps),
             clock.name,
             f"most rows are {in_words(usual)} apart, but this one comes "
             f"{in_words(moves(clock.seconds, starts)[gaps.argmax()])} after the row before, so what followed "
             "that row is unknown. Add the missing rows, or start a new episode here. If none is missing, "
             'number the steps, or sort the rows oldest first and say {"step": null} in columns',
+            field="columns.step",
         )
-        error.field = "columns.step"
-        raise error
     else:
         contents.notes.append(f"Rows are usually {in_words(usual)} apart. Each was taken as one step.")
 
