@@ -43,7 +43,7 @@ class Dynamics:
         from scipy.sparse import csr_array  # only solvers pay for this import
 
         going_on = ~self.ends
-        first = np.concatenate(([0], np.cumsum(going_on)))[self.pair_first].astype(np.int32)
+        first = np.cumulative_sum(going_on, dtype=np.int32, include_initial=True)[self.pair_first]
         matrix = csr_array(
             (self.probability[going_on], self.next_state[going_on], first),
             shape=(len(first) - 1, self.state_count),
@@ -70,11 +70,16 @@ class Dynamics:
         return {signal: self.expected(values) for signal, values in self.signals.items()}
 
     def expected(self, values: Floats | Flags) -> Floats:
-        expected = np.zeros(len(self.available))
-        expected[self.available] = np.add.reduceat(
-            self.probability * values, self.pair_first[:-1][self.available]
-        )
-        return expected
+        """(K,) The mean of a number over each pair's outcomes."""
+        return self._outcomes @ values
+
+    @cached_property
+    def _outcomes(self) -> "csr_array":
+        """(K, outcomes) A product with this is far quicker than `reduceat` on pairs with few outcomes."""
+        from scipy.sparse import csr_array
+
+        rows, first = np.arange(len(self.probability), dtype=np.int32), self.pair_first.astype(np.int32)
+        return csr_array((self.probability, rows, first), shape=(len(first) - 1, len(rows)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

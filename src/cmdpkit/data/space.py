@@ -66,6 +66,12 @@ class Space:
         """(K,) to (S,): the sum over each state's pairs."""
         return np.bincount(self.pair_state, weights=values, minlength=len(self.states)).astype(np.float64)
 
+    def having(self, pairs: Flags) -> Flags:
+        """(K,) to (S,): the states that have one of these pairs."""
+        states = np.zeros(len(self.states), np.bool_)
+        states[self.pair_state[pairs]] = True
+        return states
+
     def uniform_policy(self) -> Floats:
         """(K,)"""
         return 1 / np.diff(self.state_first)[self.pair_state]

@@ -1,7 +1,7 @@
 """Values and occupancy of a Markov chain that ends or is discounted: the solutions of (I − γP)x = b.
 
-A small chain is factorised. A large one is solved iteratively, since the factors of a well-mixed chain fill
-in. One that mixes too slowly for that is nearly always narrow, and then sparse factors are cheap.
+A small chain has dense factors. A large one has sparse factors that follow its structure or, if it is so well
+mixed that they would fill in, is solved iteratively. When a method fails, the next takes over for good.
 """
 
 from collections.abc import Callable
@@ -13,12 +13,13 @@ import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import lgmres, splu
 
-from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.common.arrays import Codes, Flags, Floats
 
 if TYPE_CHECKING:
-    from cmdpkit.markov.krylov import SplitSystem
+    from cmdpkit.markov.krylov import Indices, Matrix, System
+    from cmdpkit.markov.ordering import Ordering
 
 Tick = Callable[[], None]
 """Called often during long work. It may raise, to stop it."""
@@ -27,8 +28,8 @@ Tick = Callable[[], None]
 SMALL = 150
 # Sparse factors hold dense blocks about as wide as the chain's band.
 WIDEST_BAND = 4_000
-# Iterations to try before sparse factors, and to spend when those would not fit.
-FIRST_STEPS, LAST_STEPS = 100, 20_000
+# Iterations to give a method before the next is tried, and to spend when none is left.
+STEPS, LAST_STEPS, LAST_RESTARTS = 100, 20_000, 50
 # A second solve cuts what is left of the residual by this much.
 REFINEMENT = 1e-12
 # The relative rounding error allowed for in each probability and in each residual.
@@ -42,22 +43,30 @@ def no_tick() -> None:
 
 
 class Chain:
-    """P is `successors`, or the given `rows` of it. From each state, γP must lose all its mass in time."""
+    """P is `successors`, or the given `rows` of it. From each state, γP must lose all its mass in time.
+
+    Only speed depends on `start`: a state from which the chain sets out, or None if the states are already
+    numbered as `Ordering` would place them. A small chain's `successors` may be a dense array.
+    """
 
     def __init__(
         self,
-        successors: csr_array,
+        successors: csr_array | Floats,
         discount: float = 1.0,
         *,
         rows: Codes | None = None,
+        start: int | None = 0,
         refines: bool = False,
         tick: Tick = no_tick,
     ) -> None:
         self._successors, self._discount, self._tick = successors, float(discount), tick
         self._size = successors.shape[1]
-        self._rows = np.arange(self._size, dtype=np.int32) if rows is None else rows.astype(np.int32)
-        self._is_whole, self._iterative = rows is None, self._size > SMALL
+        self._rows, self._start = rows, start
         self._is_factorised = False
+        self._failed = 0
+        """How many of the methods for a large chain have."""
+        self.is_exact = False
+        """Whether the last solve was by exact factors, which keep even the rarest entries."""
         self.refines = refines
         """Whether to solve twice, so that entries far below the largest are accurate too."""
 
@@ -86,17 +95,16 @@ class Chain:
             return residual
         # An iterative solve is accurate only beside the largest entries, so none may be far smaller.
         floor = (REFINEMENT if self.refines else 1e-3) * residual.mean()
-        residual += UNDERFLOW if self._is_factorised else floor
+        residual += UNDERFLOW if self.is_exact else floor
         error = self.occupancy(residual)
         covered = ((outflow(error) - ROUNDING * error) / residual).min()
         return error / covered if covered > 0 else np.full(self._size, np.inf)
 
     def factorise(self) -> bool:
         """Solve by factors from now on, which keeps even the rarest entries. False if they would not fit."""
-        self._is_factorised = self._size <= SMALL or _band(self._matrix) <= WIDEST_BAND
-        if self._is_factorised:
-            self._iterative = self.refines = False
-        return self._is_factorised
+        if not self.is_exact and (self._size <= SMALL or _band(self._matrix) <= WIDEST_BAND):
+            self._is_factorised = self.is_exact = True
+        return self.is_exact
 
     def longest_stay(self) -> float:
         """A bound on the expected, discounted number of steps from any state. Infinite if there is none."""
@@ -109,9 +117,15 @@ class Chain:
                 return float(steps.max() / covered)
         return np.inf
 
+    def is_sure_to_end(self, can_end: Flags) -> bool:
+        """True only if it has no closed class. `can_end` marks the rows of `successors` that may end."""
+        if self._size <= SMALL:
+            return self.longest_stay() < np.inf
+        return not self._ordering.has_closed_class(*self._for_kernels, can_end)
+
     def _solve(self, right: Floats, guess: Floats | None, reduction: float, *, transposed: bool) -> Floats:
         solution = self._solve_once(right, guess, reduction, transposed)
-        if not self.refines or reduction:
+        if not self.refines or reduction or self.is_exact:
             return solution
         matrix = self._matrix.T if transposed else self._matrix
         residual = right - solution + self._discount * (matrix @ solution)
@@ -123,32 +137,73 @@ class Chain:
         if not right.any():
             return np.zeros(self._size)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
-            solution = np.zeros(self._size) if guess is None else guess
-            for steps in (max(FIRST_STEPS, 2 * isqrt(self._size)), LAST_STEPS):
-                if not self._iterative:
-                    return self._factors(right, transposed)
-                solution, solved = self._split.solve(
-                    right, solution, transposed=transposed, reduction=reduction, steps=steps, tick=self._tick
-                )
-                if solved:
-                    break
-                self._iterative = _band(self._matrix) > WIDEST_BAND
-            return solution
+            while self._size > SMALL and not self._is_factorised:
+                if self._failed == 2:
+                    return self._last_resort(right, guess, reduction, transposed)
+                # A well-mixed chain is split first, and any other second.
+                if system := self._split if self._is_well_mixed != bool(self._failed) else self._factored:
+                    guess, solved = system.solve(
+                        right, guess, transposed=transposed, reduction=reduction, steps=STEPS, tick=self._tick
+                    )
+                    if solved:
+                        self.is_exact = system.is_exact
+                        return guess
+                self._failed += 1
+                if self._failed == 2:
+                    self.factorise()
+            return self._whole_factors(right, transposed)
+
+    def _last_resort(self, right: Floats, guess: Floats | None, reduction: float, transposed: bool) -> Floats:
+        """BiCGSTAB for longer and, if that breaks down, LGMRES, whose residual never grows."""
+        guess, solved = self._split.solve(
+            right, guess, transposed=transposed, reduction=reduction, steps=LAST_STEPS, tick=self._tick
+        )
+        if solved or not np.isfinite(right).all():
+            return guess
+        system = eye_array(self._size) - self._discount * (self._matrix.T if transposed else self._matrix)
+        settings = {"rtol": ROUNDING, "maxiter": LAST_RESTARTS, "callback": lambda _: self._tick()}
+        return lgmres(system, right, guess, **settings)[0]
 
     @cached_property
     def _matrix(self) -> csr_array:
-        return self._successors if self._is_whole else self._successors[self._rows]
+        matrix = self._successors if self._rows is None else self._successors[self._rows]
+        return matrix.toarray() if self._size <= SMALL and not isinstance(matrix, np.ndarray) else matrix
 
     @cached_property
-    def _split(self) -> "SplitSystem":
+    def _for_kernels(self) -> "tuple[Matrix, Indices]":
+        from cmdpkit.markov.krylov import for_kernels
+
+        rows = np.arange(self._size, dtype=np.int32) if self._rows is None else self._rows
+        return for_kernels(compact(self._successors)), rows.astype(np.int32, copy=False).view(np.uint32)
+
+    @cached_property
+    def _is_well_mixed(self) -> bool:
+        from cmdpkit.markov.ordering import is_well_mixed
+
+        return self._start is not None and is_well_mixed(*self._for_kernels, self._start)
+
+    @cached_property
+    def _ordering(self) -> "Ordering":
+        from cmdpkit.markov.ordering import Ordering
+
+        return Ordering.of(*self._for_kernels, self._start)
+
+    @cached_property
+    def _factored(self) -> "System | None":
+        from cmdpkit.markov.factors import factorise
+
+        return factorise(*self._for_kernels, self._discount, self._ordering)
+
+    @cached_property
+    def _split(self) -> "System":
         from cmdpkit.markov.krylov import SplitSystem
 
-        return SplitSystem(compact(self._successors), self._rows, self._discount)
+        return SplitSystem(*self._for_kernels, self._discount)
 
     @cached_property
-    def _factors(self) -> Callable[[Floats, bool], Floats]:
+    def _whole_factors(self) -> Callable[[Floats, bool], Floats]:
         if self._size <= SMALL:
-            factors, pivots, _ = dgetrf(np.eye(self._size) - self._discount * self._matrix.toarray())
+            factors, pivots, _ = dgetrf(np.eye(self._size) - self._discount * self._matrix)
             return lambda right, transposed: dgetrs(factors, pivots, right, trans=transposed)[0]
         try:
             # The diagonal dominates, so it needs no pivoting.

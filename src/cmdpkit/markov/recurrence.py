@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets
 from cmdpkit.markov.chain import Chain, Tick
 
 Effort = Literal["once", "refined", "factorised"]
@@ -19,16 +19,35 @@ VANISHING_DISCOUNT = 1 - 1e-7
 def policy_matrix(pair_state: Codes, policy: Floats, states: int) -> csr_array:
     """(S, K) Multiplying by this averages over each state's pairs: `policy_matrix(...) @ successors` is P."""
     taken = np.flatnonzero(policy > 0).astype(np.int32)
-    return csr_array((policy[taken], (pair_state[taken], taken)), shape=(states, len(policy)))
+    owner = pair_state[taken]
+    if (owner[1:] < owner[:-1]).any():
+        taken = taken[np.argsort(owner, kind="stable")]
+    first = group_offsets(owner, states).astype(np.int32)
+    return csr_array((policy[taken], taken, first), shape=(states, len(policy)))
 
 
-def distances(links: csr_array, sources: Flags) -> Floats:
-    """(S,) The fewest links from any of the sources to each state; infinite where there is no path."""
-    return dijkstra(links, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+def any_move(successors: csr_array, state_first: Offsets) -> csr_array:
+    """(S, S) The links of all pairs together, in the same memory. A link may be listed more than once."""
+    first = successors.indptr[state_first]
+    return csr_array((successors.data, successors.indices, first), shape=(len(first) - 1,) * 2)
+
+
+def nearest_first(links: csr_array, sources: Flags) -> Codes:
+    """The states that can be reached from the sources, in the order of the fewest links that it takes."""
+    starts, links, size = np.flatnonzero(sources).astype(np.int32), links.tocsr(), len(sources)
+    if len(starts) == 1:
+        return breadth_first_order(links, starts[0], return_predecessors=False)
+    # SciPy searches from one state only, so an added one leads to all the sources.
+    targets = np.concatenate((links.indices, starts))
+    first = np.append(links.indptr, links.indptr[-1:] + len(starts))
+    links = csr_array((np.ones(len(targets)), targets, first), shape=(size + 1, size + 1))
+    return breadth_first_order(links, size, return_predecessors=False)[1:]
 
 
 def reachable(links: csr_array, sources: Flags) -> Flags:
-    return np.isfinite(distances(links, sources))
+    reached = np.zeros(len(sources), np.bool_)
+    reached[nearest_first(links, sources)] = True
+    return reached
 
 
 def invariant_pairs(pair_state: Codes, successors: csr_array, usable: Flags) -> Flags:

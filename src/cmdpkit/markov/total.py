@@ -1,17 +1,22 @@
 """A policy's plain sums. Where it can be caught in a closed class, they may have no limit."""
 
+from dataclasses import dataclass
 from math import inf
+from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.markov.chain import ROUNDING
 from cmdpkit.markov.elimination import Elimination
-from cmdpkit.markov.recurrence import Recurrence, policy_matrix, reachable
+from cmdpkit.markov.recurrence import Recurrence, any_move, nearest_first, reachable
 from cmdpkit.markov.sums import Sum, part
 from cmdpkit.markov.valuation import UndiscountedValuation, Visits, model_of, with_rounding_error
 from cmdpkit.tasks.instance import Instance
+
+# A plan asks for them several times, and they take a search of the whole model.
+_ENDINGS: WeakKeyDictionary[Instance, "Endings"] = WeakKeyDictionary()
 
 
 class TotalValuation(UndiscountedValuation):
@@ -47,7 +52,7 @@ class TotalValuation(UndiscountedValuation):
     def _chance_of_no_end(self, visits: Floats, error: Floats) -> float | None:
         """That of being caught in a class that is not absorbing."""
         recurrence = self._recurrence
-        endless = recurrence.per_class(~absorbing_states(self._instance)[self._reached]) > 0
+        endless = recurrence.per_class(~endings_of(self._instance).absorbing[self._reached]) > 0
         if not endless.any():
             return 0.0
         if endless.all() and not self._can_end.any():
@@ -57,23 +62,49 @@ class TotalValuation(UndiscountedValuation):
         return min(float(chance), 1.0) if doubt < 1e-4 * chance else None  # three digits are printed
 
 
-def absorbing_states(instance: Instance) -> Flags:
+@dataclass(frozen=True, eq=False)
+class Endings:
+    """Where episodes can end, whatever the policy."""
+
+    absorbing: Flags
     """(S,) Where nothing more can happen, whatever is done. Such a state is as good as terminal."""
-    space, dynamics = instance.space, model_of(instance).at(0)
-    eventful = dynamics.ending > 0
-    for signal in instance.spec.signals:
-        eventful |= dynamics.mean(signal) != 0
-    active = space.per_state(eventful) > 0
-    return ~active if active[space.has_actions].all() else ~reachable(_any_move(instance).T, active)
+    ends: Flags
+    """(K,) The pairs that may end the episode or lead to an absorbing state."""
+    nearest: Codes
+    """The other states from which either can happen, in the order of the fewest steps that it takes."""
+
+    @classmethod
+    def of(cls, instance: Instance) -> Self:
+        space, dynamics = instance.space, model_of(instance).at(0)
+        back, ends = any_move(dynamics.successors, space.state_first).T.tocsr(), dynamics.ending > 0
+        absorbing, nearest = ~space.has_actions, nearest_first(back, space.having(ends))
+        if len(nearest) + absorbing.sum() < len(absorbing):
+            eventful = np.any([ends, *(dynamics.mean(each) != 0 for each in instance.spec.signals)], axis=0)
+            absorbing = ~reachable(back, space.having(eventful))
+            if (absorbing & space.has_actions).any():
+                ends = (ends | (dynamics.successors @ absorbing > 0)) & ~absorbing[space.pair_state]
+                nearest = nearest_first(back, space.having(ends))
+        return cls(absorbing, ends, nearest)
+
+    @property
+    def stuck(self) -> Flags:
+        """(S,) Where an episode can neither end nor be absorbed."""
+        stuck = ~self.absorbing
+        if len(self.nearest) == stuck.sum():
+            return np.zeros_like(stuck)
+        stuck[self.nearest] = False
+        return stuck
+
+
+def endings_of(instance: Instance) -> Endings:
+    if instance not in _ENDINGS:
+        _ENDINGS[instance] = Endings.of(instance)
+    return _ENDINGS[instance]
 
 
 def has_dead_ends(instance: Instance) -> bool:
-    """Whether an episode can come to a state from which it can neither end nor be absorbed."""
-    links, can_end = _any_move(instance), instance.space.per_state(model_of(instance).at(0).ending) > 0
-    stuck = ~reachable(links.T, can_end | absorbing_states(instance))
-    return bool(stuck.any() and stuck[reachable(links, instance.initial > 0)].any())
-
-
-def _any_move(instance: Instance) -> csr_array:
-    space, successors = instance.space, model_of(instance).at(0).successors
-    return policy_matrix(space.pair_state, np.ones(space.pairs), len(space.states)) @ successors
+    """Whether an episode can come to a state in which it is stuck."""
+    if not (stuck := endings_of(instance).stuck).any():
+        return False
+    links = any_move(model_of(instance).at(0).successors, instance.space.state_first)
+    return bool(stuck[nearest_first(links, instance.initial > 0)].any())

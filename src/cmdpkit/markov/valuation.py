@@ -161,7 +161,10 @@ class DiscountedValuation(Valuation):
             yield visits
 
     def _in_floats(self) -> Iterator[Visits]:
-        chain, visits = Chain(self._matrix, self._spec.discount, tick=self._tick), None
+        chain, visits = (
+            Chain(self._matrix, self._spec.discount, start=int(self._initial.argmax()), tick=self._tick),
+            None,
+        )
         for chain.refines in (False, True):
             visits = chain.occupancy(self._initial, visits)
             yield Visits(visits, chain.occupancy_error(self._initial, visits))

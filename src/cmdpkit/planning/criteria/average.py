@@ -29,6 +29,7 @@ from cmdpkit.markov.recurrence import (
     surely_reaching,
 )
 from cmdpkit.markov.sums import TINY
+from cmdpkit.markov.valuation import model_of
 from cmdpkit.planning.criteria.decisions import Decisions
 from cmdpkit.planning.criteria.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
@@ -239,19 +240,21 @@ def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> P
     The pairs that are kept leave a policy sure to end, or to settle where it needs no costly one. Each that
     may lead to a costly one is charged a whole step, to be seen.
     """
-    model = Decisions.of(instance)
     if not zeros:
-        return AveragePricer(model, tick)
-    safe = invariant_pairs(model.pair_state, model.successors, ~zeros.costly)
-    kept = surely_reaching(model.pair_state, model.successors, model.kept, safe | model.can_end, tick)
-    if model.initial[~model.has_any(kept)].any():
+        return AveragePricer(Decisions.of(instance), tick)
+    space, dynamics = instance.space, model_of(instance).at(0)
+    safe = invariant_pairs(space.pair_state, dynamics.successors, ~zeros.costly)
+    kept = surely_reaching(
+        space.pair_state, dynamics.successors, np.ones_like(safe), safe | (dynamics.ending > 0), tick
+    )
+    if instance.initial[space.has_actions & ~space.having(kept)].any():
         return None
     if not kept.any():  # every episode is over before it starts
-        return AveragePricer(model, tick)
-    model = Decisions.of(instance, kept, model.first[:-1].astype(np.int32))
+        return AveragePricer(Decisions.of(instance), tick)
+    model = Decisions.of(instance, kept, space.state_first[:-1][space.has_actions].astype(np.int32))
     forbidden = np.zeros(len(model.signals))
     for budget in zeros.budgets:
         at = instance.spec.signals.index(budget.signal)
         if size := np.abs(model.signals[at]).max():
-            model.signals[at, ~safe[kept]], forbidden[at] = budget.sign * size, budget.sign / size
+            model.signals[at, ~safe[model.pairs]], forbidden[at] = budget.sign * size, budget.sign / size
     return AveragePricer(model, tick, forbidden)

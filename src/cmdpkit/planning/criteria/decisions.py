@@ -10,10 +10,12 @@ from scipy.sparse import csc_array, csr_array
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets, shares_of
 from cmdpkit.data.space import best_in_groups
-from cmdpkit.markov.chain import compact
-from cmdpkit.markov.recurrence import policy_matrix, reachable
+from cmdpkit.markov.chain import SMALL, Chain, Tick, compact
+from cmdpkit.markov.recurrence import any_move, policy_matrix, reachable
 from cmdpkit.markov.valuation import model_of
 from cmdpkit.tasks.instance import Instance
+
+MOST_DENSE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,34 +29,44 @@ class Decisions:
     signals: Floats
     """(signals, K)"""
     initial: Floats
-    kept: Flags
-    """Which of the problem's pairs these are."""
+    pairs: Codes
+    """(K,) Which of the problem's pairs these are."""
     elsewhere: Floats
     """Over the problem's pairs: the policy in the states that were left out."""
+    cyclic: Flags | None = None
+    """(S,) Set if the states are numbered as `Ordering` places them: those to which a policy may return."""
 
     @classmethod
     def of(cls, instance: Instance, kept: Flags | None = None, default: Codes | None = None) -> Self:
         """`default` holds a pair for each of the problem's states that has any."""
         space, dynamics = instance.space, model_of(instance).at(0)
-        kept = np.ones(space.pairs, np.bool_) if kept is None else kept
-        live = np.bincount(space.pair_state[kept], minlength=len(space.states)) > 0
-        successors = dynamics.successors if kept.all() else dynamics.successors[kept]
-        ending = dynamics.ending[kept]
-        if not live.all():
+        live = space.has_actions if kept is None else space.having(kept)
+        order, cyclic = _in_order(instance, live)
+        first, counts = space.state_first[order], np.diff(space.state_first)[order]
+        pair_state = np.repeat(np.arange(len(order), dtype=np.int32), counts)
+        pairs = np.arange(len(pair_state), dtype=np.int32)
+        pairs += (first - np.cumsum(counts) + counts).astype(np.int32)[pair_state]
+        if kept is not None:
+            pairs, pair_state = pairs[kept[pairs]], pair_state[kept[pairs]]
+
+        successors, ending = compact(dynamics.successors), dynamics.ending[pairs]
+        if cyclic is not None or len(pairs) < space.pairs:
+            successors = successors[pairs]
+        number = np.full(len(live), -1, np.int32)
+        number[order] = np.arange(len(order), dtype=np.int32)
+        after = number[successors.indices]
+        if after.min(initial=0) < 0:
             ending += successors @ ~live
-            successors = successors[:, live]
+            successors = successors[:, order]
+        else:
+            successors = csr_array(
+                (successors.data, after, successors.indptr), shape=(len(pairs), len(order))
+            )
         elsewhere = np.zeros(space.pairs)
         if default is not None:
             elsewhere[default[~live[space.has_actions]]] = 1
-        return cls(
-            pair_state=(np.cumsum(live, dtype=np.int32) - 1)[space.pair_state[kept]],
-            successors=compact(successors),
-            ending=ending,
-            signals=np.array([dynamics.mean(signal)[kept] for signal in instance.spec.signals]),
-            initial=instance.initial[live],
-            kept=kept,
-            elsewhere=elsewhere,
-        )
+        signals = np.array([dynamics.mean(signal)[pairs] for signal in instance.spec.signals])
+        return cls(pair_state, successors, ending, signals, instance.initial[order], pairs, elsewhere, cyclic)
 
     @property
     def states(self) -> int:
@@ -68,6 +80,16 @@ class Decisions:
     def first(self) -> Offsets:
         """(S + 1,) Where each state's pairs start."""
         return group_offsets(self.pair_state, self.states)
+
+    @cached_property
+    def for_chains(self) -> csr_array | Floats:
+        """`successors`, dense if small: SciPy takes longer to pick rows than LAPACK to factorise them."""
+        is_small = self.states <= SMALL and len(self.pair_state) * self.states <= MOST_DENSE
+        return self.successors.toarray() if is_small else self.successors
+
+    def chain(self, choice: Codes, discount: float, tick: Tick) -> Chain:
+        start = 0 if self.cyclic is None else None
+        return Chain(self.for_chains, discount, rows=choice, start=start, tick=tick)
 
     def best_pairs(self, worth: Floats) -> Codes:
         """(K,) to (S,): the first pair of each state with the greatest worth."""
@@ -85,7 +107,9 @@ class Decisions:
 
     def has_any(self, pairs: Flags) -> Flags:
         """(K,) to (S,): the states that have one of these pairs."""
-        return np.logical_or.reduceat(pairs, self.first[:-1])
+        states = np.zeros(self.states, np.bool_)
+        states[self.pair_state[pairs]] = True
+        return states
 
     def may_move(self, by_state: Floats | Codes, test: Callable[..., Flags]) -> Flags:
         """(K,) The pairs with an outcome for which `test` holds of the next state's number and their own."""
@@ -103,7 +127,7 @@ class Decisions:
         policy, chances = self.elsewhere.copy(), self.on_pairs(choice, 1.0)
         for part in flows.reshape(-1, len(chances))[::-1]:
             chances = self._shares(part, chances)
-        policy[self.kept] = chances
+        policy[self.pairs] = chances
         return policy
 
     def balance(self, discount: float) -> csc_array:
@@ -112,4 +136,21 @@ class Decisions:
         return (leaving - discount * self.successors.T).tocsc()
 
     def _shares(self, flows: Floats, otherwise: Floats | float) -> Floats:
-        return shares_of(flows, np.add.reduceat(flows, self.first[:-1])[self.pair_state], otherwise)
+        return shares_of(flows, np.bincount(self.pair_state, flows)[self.pair_state], otherwise)
+
+
+def _in_order(instance: Instance, live: Flags) -> tuple[Offsets, Flags | None]:
+    """The live states and, if they were put in an order that suits the solvers, those that are on a cycle."""
+    if live.sum() <= SMALL:
+        return np.flatnonzero(live), None
+    from cmdpkit.markov.krylov import for_kernels
+    from cmdpkit.markov.ordering import Ordering, is_well_mixed
+
+    links = compact(any_move(model_of(instance).at(0).successors, instance.space.state_first))
+    graph = for_kernels(links), np.arange(len(live), dtype=np.uint32), int(instance.initial.argmax())
+    if is_well_mixed(*graph):
+        return np.flatnonzero(live), None
+    ordering = Ordering.of(*graph)
+    order = ordering.order.astype(np.int64)
+    cyclic, is_live = ordering.in_cycles() | (links.diagonal() > 0)[order], live[order]
+    return order[is_live], cyclic[is_live]

@@ -35,13 +35,13 @@ class DiscountedPricer(Pricer):
     _stops_early = True
     """Whether evaluations may be rough, and iteration may stop once the bound is tight enough."""
 
-    def __init__(self, decisions: Decisions, discount: float, tick: Tick) -> None:
+    def __init__(self, decisions: Decisions, discount: float, tick: Tick, start: Codes | None = None) -> None:
         self.signals, self.equations = decisions.signals, decisions.states
         self.usable = np.ones(len(decisions.pair_state), np.bool_)
         self._decisions, self._discount, self._tick = decisions, discount, tick
         self._refines = False
         """Whether values far below the largest must be accurate too."""
-        self.choice = decisions.best_pairs(self.signals[0])
+        self.choice = decisions.best_pairs(self.signals[0]) if start is None else start
         """(S,) The pair that the last best policy takes in each state."""
         self._chain = self._chain_of(self.choice)
         self._reward = self.signals[0]
@@ -122,11 +122,10 @@ class DiscountedPricer(Pricer):
                 return self._column(np.inf)
             margin = rounding_margin(values, refined=self._refines)
             self._values, choice = self._improve(values, margin)
-            if loop := self._endless_loop(choice, weights):
+            before = self.choice
+            if loop := self._take(choice, weights):
                 return loop
-            changed = not np.array_equal(choice, self.choice)
-            if changed:
-                self.choice, self._chain = choice, self._chain_of(choice)
+            changed = self.choice is not before
             rise, worth = self._values - values, float(initial @ self._values)
             above = self._steps_ahead() * (rise - margin).max(initial=0)
             below = self._steps_ahead() * (-rise - margin).max(initial=0)
@@ -148,12 +147,11 @@ class DiscountedPricer(Pricer):
         decisions, reward = self._decisions, weights @ self.signals
         while True:
             step = self._precise.improve(self.choice, reward, self.usable)
-            choice = step.choice
-            if loop := self._endless_loop(choice, weights):
+            choice = self.choice
+            if loop := self._take(step.choice, weights):
                 return loop
-            if np.array_equal(choice, self.choice):
+            if self.choice is choice:
                 break
-            self.choice, self._chain = choice, self._chain_of(choice)
         self._is_slow, self._precise_ties = step.is_slow, step.advantage >= 0
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
 
@@ -176,8 +174,10 @@ class DiscountedPricer(Pricer):
         """How many steps' rounding error may add up in the last answer."""
         return min(1 / (1 - self._discount), self._chain.longest_stay())
 
-    def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
-        """A discount ends every loop."""
+    def _take(self, choice: Codes, weights: Floats) -> Column | None:
+        """Go on with this policy, unless it has an endless loop that earns something. A discount ends all."""
+        if not np.array_equal(choice, self.choice):
+            self.choice, self._chain = choice, self._chain_of(choice)
         return None
 
     def _steps_ahead(self) -> float:
@@ -204,8 +204,9 @@ class DiscountedPricer(Pricer):
         return values, choice
 
     def _chain_of(self, choice: Codes) -> Chain:
-        successors = self._decisions.successors
-        return Chain(successors, self._discount, rows=choice, refines=self._refines, tick=self._tick)
+        chain = self._decisions.chain(choice, self._discount, self._tick)
+        chain.refines = self._refines
+        return chain
 
     def _column(self, bound: float) -> Column:
         decisions, choice, refines = self._decisions, self.choice, self._refines

@@ -9,12 +9,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.common.arrays import Codes, Flags, Floats
+from cmdpkit.data.space import Space, best_in_groups
 from cmdpkit.markov.chain import Chain, Tick
 from cmdpkit.markov.elimination import TooLargeError
-from cmdpkit.markov.recurrence import Recurrence, distances, longest_sojourn, reachable, surely_reaching
-from cmdpkit.markov.total import absorbing_states
+from cmdpkit.markov.recurrence import (
+    Recurrence,
+    any_move,
+    longest_sojourn,
+    nearest_first,
+    policy_matrix,
+    reachable,
+    surely_reaching,
+)
+from cmdpkit.markov.total import endings_of
+from cmdpkit.markov.valuation import model_of
 from cmdpkit.planning.criteria.decisions import Decisions
 from cmdpkit.planning.criteria.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.criteria.precise import LONGEST_STAY
@@ -24,6 +35,8 @@ from cmdpkit.tasks.instance import Instance
 
 # A loop that earns less than this share of its turnover earns only rounding error.
 BREAK_EVEN = 1e-10
+# If this share of the states is on a cycle, it is quicker to solve the whole chain than to pick them out.
+MOSTLY = 0.1
 
 
 class TotalPricer(DiscountedPricer):
@@ -33,8 +46,8 @@ class TotalPricer(DiscountedPricer):
 
     def __init__(self, decisions: Decisions, start: Codes, tick: Tick) -> None:
         """`start` holds a pair for each state, and ends every episode."""
-        super().__init__(decisions, 1.0, tick)
-        self.choice, self._chain = start, self._chain_of(start)
+        super().__init__(decisions, 1.0, tick, start)
+        self._always_ends = bool(decisions.can_end.all())
         self._occupancy = self._chain.occupancy(decisions.initial)
 
     def uniform_column(self) -> Column:
@@ -53,20 +66,47 @@ class TotalPricer(DiscountedPricer):
 
         A gain below rounding is no tie if it can be had again and again, as by a long shot that is free.
         """
-        decisions, values = self._decisions, self._values
+        decisions, values, cyclic = self._decisions, self._values, self._decisions.cyclic
         if decisions.ending.min() * LONGEST_STAY >= 1:
             return 1 / decisions.ending.min()
-        stay = longest_sojourn(decisions.successors[self.choice], decisions.can_end[self.choice], self._tick)
+        chosen = np.zeros(len(decisions.pair_state), np.bool_)
+        chosen[self.choice] = True
+        stay = self._chain.longest_stay() if cyclic is None or cyclic.mean() > MOSTLY else np.inf
+        if stay > LONGEST_STAY:
+            stay = self._longest_sojourn(chosen)
         if stay > LONGEST_STAY or not np.isfinite(values).all():
             return stay
         least = values - rounding_margin(values, refined=self._refines)
-        others = self._reward + decisions.successors @ values >= least[decisions.pair_state]
-        others[self.choice] = False
+        others = ~chosen & (self._reward + decisions.successors @ values >= least[decisions.pair_state])
         if not others.any():
             return stay
         others[self.choice] = ~decisions.has_any(others)
-        average, matrix = decisions.uniform_walk(others)
-        return max(stay, longest_sojourn(matrix, average @ decisions.can_end > 0, self._tick))
+        return max(stay, self._longest_sojourn(others))
+
+    def _longest_sojourn(self, pairs: Flags) -> float:
+        """Of the policy that takes these pairs alike. Only the states on a cycle can add to one."""
+        decisions = self._decisions
+        states = np.ones(decisions.states, np.bool_) if decisions.cyclic is None else decisions.cyclic
+        if not states.any():
+            return 1.0
+        pairs = np.flatnonzero(pairs & states[decisions.pair_state])
+        owner, moves = (
+            np.unique(decisions.pair_state[pairs], return_inverse=True)[1],
+            decisions.successors[pairs],
+        )
+        average = policy_matrix(owner, 1 / np.bincount(owner)[owner], int(states.sum()))
+        inside = moves if states.all() else moves[:, states]
+        leaves = decisions.can_end[pairs] | (np.diff(inside.indptr) < np.diff(moves.indptr))
+        return longest_sojourn(average @ inside, average @ leaves > 0, self._tick)
+
+    def _take(self, choice: Codes, weights: Floats) -> Column | None:
+        if np.array_equal(choice, self.choice):
+            return None
+        chain, can_end = self._chain_of(choice), self._decisions.can_end
+        if self._always_ends or chain.is_sure_to_end(can_end):
+            self.choice, self._chain = choice, chain
+            return None
+        return self._endless_loop(choice, weights) or super()._take(choice, weights)
 
     def _endless_loop(self, choice: Codes, weights: Floats) -> Column | None:
         """A loop of `choice` that earns something. Changes that close any other loop are undone in place."""
@@ -90,26 +130,41 @@ class TotalPricer(DiscountedPricer):
 
 
 def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:
-    model = Decisions.of(instance)
-    absorbing = absorbing_states(instance)[instance.space.has_actions]
-    ends, idle = model.can_end | (model.successors @ absorbing > 0), absorbing[model.pair_state]
-    usable = ~idle & ~zeros.costly if zeros else ~idle
-    average, links = model.uniform_walk(usable)
-    steps_to_end = distances(links.T, average @ ends > 0)
-    if (np.isinf(steps_to_end) & ~absorbing).any():
+    space, successors, endings = instance.space, model_of(instance).at(0).successors, endings_of(instance)
+    ends, nearest, idle = endings.ends, endings.nearest, endings.absorbing[space.pair_state]
+    usable, links = ~idle, any_move(successors, space.state_first)
+    if zeros or endings.stuck.any():
         # Absorbing states are endings, so for this they keep their pairs.
-        usable = surely_reaching(model.pair_state, model.successors, usable | idle, ends, tick) & ~idle
-        average, links = model.uniform_walk(usable)
-        steps_to_end = distances(links.T, average @ ends > 0)
-    if model.initial[np.isinf(steps_to_end) & ~absorbing].any():
-        return None
-
-    # Of the pairs that may come nearer to an ending, the one that does so most on average.
-    steps = np.where(np.isinf(steps_to_end), 0, steps_to_end + 1)
-    may_advance = usable & (ends | model.may_move(steps, np.less))
-    proper = model.best_pairs(np.where(may_advance, -(model.successors @ steps), -np.inf))
-    kept = usable & reachable(links, model.initial > 0)[model.pair_state]
+        allowed = idle | ~zeros.costly if zeros else np.ones_like(idle)
+        usable &= surely_reaching(space.pair_state, successors, allowed, ends | idle, tick)
+        links = policy_matrix(space.pair_state, usable * 1.0, len(space.states)) @ successors
+        nearest = nearest_first(links.T, space.having(ends & usable))
+        if instance.initial[~space.having(usable) & ~endings.absorbing].any():
+            return None
+    kept = usable & reachable(links, instance.initial > 0)[space.pair_state]
     if not kept.any():  # every episode is over before it starts
+        model = Decisions.of(instance)
         return DiscountedPricer(replace(model, initial=0 * model.initial), 0.0, tick)
-    start = (np.cumsum(kept, dtype=np.int32) - 1)[proper[kept[proper]]]
-    return TotalPricer(Decisions.of(instance, kept, proper), start, tick)
+    proper = _proper_policy(space, successors, usable, ends, nearest)
+    decisions, is_proper = Decisions.of(instance, None if kept.all() else kept, proper), np.zeros_like(kept)
+    is_proper[proper] = True
+    return TotalPricer(decisions, np.flatnonzero(is_proper[decisions.pairs]).astype(np.int32), tick)
+
+
+def _proper_policy(space: Space, successors: csr_array, usable: Flags, ends: Flags, nearest: Codes) -> Codes:
+    """A pair for each state that has any. Of those that may come nearer to an ending, it does so most."""
+    place = np.zeros(len(space.states))
+    place[nearest] = np.arange(1, len(nearest) + 1)
+    counts = np.diff(space.state_first)[space.has_actions]
+    proper, has_choice = space.state_first[:-1][space.has_actions].astype(np.int32), counts > 1
+    pairs, counts = np.flatnonzero(np.repeat(has_choice, counts)), counts[has_choice]
+    if len(pairs):
+        moves = successors[pairs] if len(pairs) < space.pairs else successors
+        nearer = place[moves.indices] < np.repeat(place[space.pair_state[pairs]], np.diff(moves.indptr))
+        advances = usable[pairs] & (ends[pairs] | (np.diff(np.append(0, nearer.cumsum())[moves.indptr]) > 0))
+        worth, group = (
+            np.where(advances, -(moves @ place), -np.inf),
+            np.repeat(np.arange(len(counts)), counts),
+        )
+        proper[has_choice] = pairs[best_in_groups(worth, counts.cumsum() - counts, group)]
+    return proper
