@@ -44,7 +44,7 @@ def test_a_policy_may_be_certain_and_change_with_time(tmp_path):
     ("text", "fields", "message"),
     [
         (POLICY.replace("0.75", "0.65"), {}, "state 'worn': probabilities sum to 0.9"),
-        (POLICY.replace("probability", "share"), {}, "probabilities sum to 2"),
+        (POLICY.replace("probability", "share"), {}, "no probability column was recognised"),
         (POLICY.replace("0.75", ""), {}, "row 4, column 'probability'"),
         ("state,action\ngood,run\n", {}, "no action for state 'worn'"),
         ("step,state,action\n0,good,run\n0,worn,run\n", {}, "needs the finite_horizon criterion"),

@@ -2,7 +2,9 @@
 
 import io
 import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -81,3 +83,20 @@ def write_minari(path, **changed):
                 for key, part in values.items() if isinstance(values, dict) else [("", values)]:
                     file[f"episode_{number}/{name}/{key}".rstrip("/")] = part
     return path
+
+
+def save_with_minari(
+    root, layout, space, observations, *, episodes=1, action_space=None, actions=(1, 0), infos=None
+):
+    """The folder of a dataset whose episodes all take the same two steps, and end."""
+    from gymnasium.spaces import Discrete
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    folder = Path(tempfile.mkdtemp(dir=root), "walk-v0")
+    folder.mkdir()
+    storage = MinariStorage.new(folder / "data", space, action_space or Discrete(2), data_format=layout)
+    steps = {"rewards": [0.25, 1], "terminations": [False, True], "truncations": [False, False]}
+    episode = EpisodeBuffer(observations=observations, actions=np.array(actions), infos=infos, **steps)
+    storage.update_episodes([episode] * episodes)
+    return folder

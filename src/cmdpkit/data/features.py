@@ -45,6 +45,11 @@ class Features:
         labels = np.array([False, True, None] if categories == FLAG else [*categories, None], object)
         return labels[np.nan_to_num(values, nan=-1).astype(np.intp)]
 
+    def known(self, feature: int, rows: int) -> Floats:
+        """The values that are not missing in a log's own rows, which are its first situations."""
+        values = self.values[feature, :rows]
+        return values[~np.isnan(values)]
+
     def describe(self, situation: int) -> str:
         """Its first few features, for a message."""
         words = []

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cmdpkit import limits
+from cmdpkit.common.labels import look_of
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import ModelTable
@@ -38,9 +39,25 @@ def read_problem(
             "transitions in a spec must be a list of rows; pass a table beside the spec", field="transitions"
         )
     source: Source | None = transitions if inline is None else list(inline)
-    return Problem(
-        parsed, None if source is None else _read_model(source, checked_mapping(columns), max_bytes)
-    )
+    if source is None:
+        return Problem(parsed)
+    table = _read_model(source, checked_mapping(columns), max_bytes)
+    try:
+        return Problem(parsed, table)
+    except InputError as error:
+        error.args = (f"{error}{_likely_typo(str(error), table)}",)
+        raise
+
+
+def _likely_typo(message: str, table: ModelTable) -> str:
+    """A label that is mistyped once takes its row away from the label that was meant."""
+    for kind, labels in (("action", table.actions), ("state", table.states)):
+        seen: dict[str, str] = {}
+        for label in labels:
+            other = seen.setdefault(look_of(label), label)
+            if other != label and (f"{kind} {label!r}" in message or f"{kind} {other!r}" in message):
+                return f". The table has both {other!r} and {label!r}, which are different {kind}s"
+    return ""
 
 
 def _fields(spec: object) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 from cmdpkit.errors import InputError
-from cmdpkit.tables.formats import minari, records
+from cmdpkit.tables.formats import records
+from cmdpkit.tables.formats.rl_datasets import minari
 from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.preview import preview_table
 from tests.tables.helpers import CLEAN_LOG, CLEAN_ROWS, instance_of, rows_of, saved
@@ -121,7 +122,7 @@ def test_rows_on_a_second_sheet_or_file_are_not_dropped(log_from):
 
 
 def test_minari_keeps_the_last_transition_and_aligns_infos(tmp_path, monkeypatch):
-    monkeypatch.setattr(minari, "BATCH_EPISODES", 1)
+    monkeypatch.setattr(minari, "BATCH_CELLS", 1)
     path = write_minari(tmp_path / "walk-v0" / "data" / "main_data.hdf5")
     archive = tarred({"walk-v0/data/main_data.hdf5": path.read_bytes(), "walk-v0/data/metadata.json": b"{}"})
     for source in (path, tmp_path / "walk-v0", saved(tmp_path, gzip.compress(archive))):
@@ -162,13 +163,14 @@ def test_a_preview_needs_no_usual_names(tmp_path):
     assert preview.rows == [["07", "3", "0", "1,5", "Nord"]] * 10
     assert preview.mapping == {"state": "state"}
     assert preview.signals == ["Bus", "decision", "km"]
-    assert preview.needs_last_row
+    assert not preview.needs_last_row
 
 
 def test_a_preview_tells_a_model_from_a_log():
     assert preview_table([{"s": 0, "a": 0, "s_next": 0, "prob": 1}]).mapping["probability"] == "prob"
     assert "probability" not in preview_table(FRAME.assign(prob=0.5)).mapping
     assert not preview_table(FRAME).needs_last_row
+    assert preview_table(FRAME.drop(columns=["next_state", "terminated"])).needs_last_row
 
 
 def test_reading_a_csv_file_does_not_import_pandas(tmp_path):

@@ -19,8 +19,8 @@ from cmdpkit.tables.common.table import Table, matches, pooled, row_numbers, tex
 
 # So many sizes, prices or times of day may be the only ones on offer. More are measurements.
 FEW_LABELS = 24
-_NUMBER = r"\s*[+−-]?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*(?:e[+-]?[0-9]+)?\s*"
-_MEASUREMENT = rf"[(<>~+−-]?\p{{Sc}}?{_NUMBER}(?:[%°\p{{Sc}}]|[ °]?[a-zµ/]{{2,6}}| [a-z]|\))?"
+NUMBER = r"\s*[+−-]?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*(?:e[+-]?[0-9]+)?\s*"
+_MEASUREMENT = rf"[(<>~+−-]?\p{{Sc}}?{NUMBER}(?:[%°\p{{Sc}}]|[ °]?[a-zµ/]{{2,6}}| [a-z]|\))?"
 _LIST = r"(?s)\[.*[0-9].*[, ].*\]|\(.*[0-9]\.[0-9].*,.*\)|\{.*\}"
 _FLAG = "|".join([*FLAG_WORDS.values(), "[01]", MISSING_WORDS])
 
@@ -119,7 +119,7 @@ class FeatureColumn:
                 2 * counts[among].sum() >= counts[filled].sum() or 2 * among.sum() > filled.sum()
             )
 
-        if are_most(matches(texts, _NUMBER)):
+        if are_most(matches(texts, NUMBER)):
             raise self._stray_word()
         times = TimeColumn(self.name)
         times.add(text_cells(cells := texts.to_pylist()), row_numbers(1, len(texts)))

@@ -132,7 +132,7 @@ def encode(
         labels = text_cells(ordered).dictionary
         code_of_text = np.fromiter(map(index.__getitem__, spelled), np.int32, len(spelled))
         if kind != "episodes":
-            notes += _look_alike_notes(ordered, kind)
+            notes += look_alike_notes(ordered, kind)
     codes = []
     for column, lookup in zip(columns, lookups, strict=True):
         code_of_cell = code_of_text[lookup]
@@ -173,7 +173,7 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell.strip()
 
 
-def _look_alike_notes(labels: Labels, kind: str) -> list[str]:
+def look_alike_notes(labels: Labels, kind: str) -> list[str]:
     seen: dict[str, str] = {}
     for label in labels:
         if (other := seen.setdefault(look_of(label), label)) != label:

@@ -77,7 +77,7 @@ def find_features(table: Table, features: Sequence[str], mapping: ColumnMapping)
     name, count = Counter(names[at] for at in own).most_common(1)[0]
     if count > 1:
         raise InputError(f"features names the column {name!r} twice", field="features", column=name)
-    following = _following_columns(names, mapping)
+    following = following_columns(names, mapping)
     return {names[at]: FeaturePlace(at, following(names[at])) for at in own}
 
 
@@ -142,7 +142,8 @@ def _columns_called(feature: str, table: Table) -> list[int]:
     )
 
 
-def _following_columns(names: Sequence[str], mapping: ColumnMapping) -> Callable[[str], int | None]:
+def following_columns(names: Sequence[str], mapping: ColumnMapping) -> Callable[[str], int | None]:
+    """Gives a function from a feature's name to the position of its column after the step."""
     mapped = find_mapped(names, mapping)
     by_feature: dict[str, list[int]] = defaultdict(list)
     by_rest: dict[str | None, list[int]] = defaultdict(list)

@@ -33,7 +33,7 @@ BLOCK_BYTES = 2 * 2**20
 BLOCK_BYTES_PER_COLUMN = 2**13
 # Each such line costs a call into Python.
 MAX_LINES_OF_SPACES = 1_000_000
-_DELIMITER_NAMES = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+_DELIMITER_NAMES = {";": "semicolons", "\t": "tabs", "|": "vertical bars", " ": "spaces"}
 
 
 def read_delimited(path: Path, mapping: ColumnMapping) -> Table:
@@ -88,7 +88,8 @@ class _RaggedRows:
             self.error = InputError(
                 f"row {number} has {row.actual_columns} cells, but the header has {row.expected_columns}: "
                 f"{shown(row.text)}. Remove it if it is not data, and put quotes around any cell that holds "
-                f"a {self.delimiter!r}",
+                f"a {self.delimiter!r}"
+                + (". Separate cells by one space only" if self.delimiter == " " else ""),
                 row=number,
             )
         elif len(self.skipped) >= MAX_LINES_OF_SPACES:

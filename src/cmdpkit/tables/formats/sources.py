@@ -68,19 +68,26 @@ def readable(path: Path) -> Path:
 def _read_file(
     path: Path, mapping: ColumnMapping, scratch: Path, max_bytes: int, is_vector: IsVector
 ) -> Table:
-    minari = path / "data" / archives.MINARI_FILE
-    path = readable(minari if minari.is_file() else path)
-    limits.check_limit("bytes", path.stat().st_size, max_bytes)
-    path = archives.unpacked(path, scratch, max_bytes)
+    if path.is_dir():
+        files = [(each.as_posix(), readable(each)) for each in archives.minari_files(path)]
+        limits.check_limit("bytes", sum(each.stat().st_size for _, each in files), max_bytes)
+    else:
+        limits.check_limit("bytes", readable(path).stat().st_size, max_bytes)
+        files = archives.unpacked(path, scratch, max_bytes)
+    if parts := archives.by_episode(files):
+        from cmdpkit.tables.formats.rl_datasets.minari_arrow import read_minari_parts
+
+        return read_minari_parts(parts, max_bytes, is_vector)
+    [(_, path)] = files
     head = archives.head_of(path)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from cmdpkit.tables.formats.workbook import read_workbook
 
         return read_workbook(path, mapping, scratch, max_bytes)
     if head.startswith(b"\x89HDF"):
-        from cmdpkit.tables.formats.minari import read_minari
+        from cmdpkit.tables.formats.rl_datasets.hdf5 import read_hdf5
 
-        return read_minari(path, max_bytes)
+        return read_hdf5(path, max_bytes, is_vector)
     if head.startswith(b"PAR1\x15"):
         from cmdpkit.tables.formats.parquet import read_parquet
 

@@ -34,10 +34,17 @@ def export(path: Path, folder: Path, max_bytes: int) -> list[str]:
         with (folder / f"{at}.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             for row in rows:
-                written += writer.writerow([cell.value if type(cell) is CellError else cell for cell in row])
+                written += writer.writerow(map(_as_shown, row))
                 if written > max_bytes:
                     sys.exit(TOO_LARGE)
     return sheets
+
+
+def _as_shown(cell: object) -> object:
+    """A workbook holds every number as a float, and shows a whole one with no decimals."""
+    if type(cell) is float and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return cell.value if type(cell) is CellError else cell
 
 
 def _mark_uncalculated(rows: list[list[Any]], cells: list[tuple[int, int]]) -> None:

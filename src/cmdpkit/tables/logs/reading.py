@@ -1,6 +1,9 @@
-"""A log from a table."""
+"""A log from a table, or from several."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,29 +20,82 @@ from cmdpkit.tables.common.roles import FEATURE_LOG, LOG, ColumnMapping, checked
 from cmdpkit.tables.formats.sources import Source
 from cmdpkit.tables.logs import endings, look_alikes, situations
 from cmdpkit.tables.logs.episodes import confirmed_starts, order_episodes
+from cmdpkit.tables.logs.joining import join_logs, with_origin
 from cmdpkit.tables.logs.propensities import checked_propensities
 
 _SAY_WHAT_FOLLOWS = {"episode", "step", "next_state", "terminated", "truncated"}
 
 
 def read_log(
-    source: Source,
+    source: Source | Sequence[Source | Log],
     *,
-    features: Sequence[str] | None = None,
+    features: Iterable[str] | None = None,
     columns: ColumnMapping | None = None,
     last_row: str | None = None,
     max_bytes: int = limits.MAX_TABLE_BYTES,
 ) -> Log:
-    """Read observed transitions from a file or a DataFrame.
+    """Read observed transitions from a file or a DataFrame, or from a list of them and of earlier logs.
 
     `features` names the columns that describe the situation before the action, in place of a `state`.
     `columns` maps our names to the table's. `last_row` says what the last row of an episode means where no
     column does: "terminated" if the process ends there, or "truncated" if only the record stops.
     """
+    files = [(file_title(number, each), each) for number, each in enumerate(sources_of(source), 1)]
+    return read_files(files, features=features, columns=columns, last_row=last_row, max_bytes=max_bytes)
+
+
+def sources_of(source: Any) -> list[Any]:
+    """A list is several sources, unless it is the rows of one."""
+    if isinstance(source, list | tuple) and source:
+        first = source[0]
+        is_rows = isinstance(first, list) and bool(first) and isinstance(first[0], Mapping)
+        if is_rows or isinstance(first, str | os.PathLike) or hasattr(first, "columns"):
+            return list(source)
+    return [source]
+
+
+def file_title(number: int, source: object) -> str:
+    """What a message calls one of several files."""
+    if isinstance(source, str | os.PathLike) and (name := Path(source).name):
+        return f"file {number} ({name!r})"
+    return f"{'log' if isinstance(source, Log) else 'table'} {number}"
+
+
+def read_files(
+    files: Sequence[tuple[str, Source | Log]],
+    *,
+    features: Iterable[str] | None = None,
+    columns: ColumnMapping | None = None,
+    last_row: str | None = None,
+    max_bytes: int = limits.MAX_TABLE_BYTES,
+) -> Log:
+    """As `read_log`, with a title for each file. The features default to those of an earlier log."""
     if last_row not in (None, "terminated", "truncated"):
         raise InputError(f"last_row must be {endings.LAST_ROW_CHOICE}", field="last_row")
-    features = checked_features(features)
+    limits.check_limit("files", len(files), limits.MAX_FILES, field="file")
+    earlier = (each.features.names for _, each in files if isinstance(each, Log) and each.features)
+    features = checked_features(features) or next(earlier, ())
     mapping = checked_mapping(columns, features)
+    logs, size = [], 0
+    for title, source in files:
+        if isinstance(source, Log):
+            logs.append((title, source))
+            continue
+        # Each file is limited as it is read. This limits their sum.
+        limits.check_limit("bytes in the files together", size, max_bytes, field="file")
+        try:
+            log = _read_one(source, features, mapping, last_row, max_bytes)
+        except InputError as error:
+            error.args = (f"in {title}: {error}",) if len(files) > 1 else error.args
+            raise
+        size += 8 * len(log) * (2 + len(log.signals)) + (log.features.values.nbytes if log.features else 0)
+        logs.append((title, with_origin(log, title) if len(files) > 1 else log))
+    return join_logs(logs)
+
+
+def _read_one(
+    source: Source, features: Sequence[str], mapping: ColumnMapping, last_row: str | None, max_bytes: int
+) -> Log:
     contents = read_table(source, FEATURE_LOG if features else LOG, mapping, max_bytes, features)
     if features:
         situations.code_situations(contents)
