@@ -1,13 +1,19 @@
 import json
+import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
+from gymnasium.spaces import Discrete
 
 from cmdpkit.cli import app, main
 from tests.harness.files import GAMBLE, LOG, PROBLEM
+from tests.tables.helpers import SPEC, ward
+from tests.tables.writers import save_with_minari
 
 
 @pytest.fixture
@@ -72,7 +78,7 @@ def test_a_script_can_insist_on_a_certificate(solve, tmp_path):
         (["gamble.json", "--policy", "gamble.json"], "overwrite"),
         (["gamble.json", "--policy", "absent/out.csv"], "does not exist"),
         (["absent.json"], "does not exist"),
-        ([PROBLEM, "--data", LOG, "--data", LOG], "--data was given 2 times"),
+        ([PROBLEM, "--data", LOG, "--data", LOG], "holds the same rows as file 1"),
         ([PROBLEM, "--data", LOG, "--column", "state=x", "--column", "state=state"], "gives state twice"),
         ([PROBLEM, "--data", LOG, "-o", "confidence=0.99", "--option=confidence=0.9"], "confidence twice"),
         (["gamble.json", "-o", 'any={"a": 1, "a": 2}'], "gives a twice"),
@@ -156,3 +162,79 @@ def test_help_loads_no_heavy_library():
         "import sys, cmdpkit.cli; print(*{'numpy', 'pydantic', 'httpx', 'sqlalchemy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_each_tables_columns_can_be_named_and_an_error_gives_its_flag(solve, tmp_path):
+    spec = dict(GAMBLE)
+    pd.DataFrame(spec.pop("transitions")).rename(columns={"action": "bet"}).to_csv("model.csv")
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    (tmp_path / "judged.csv").write_text("at,action\nhere,calm\n")
+    (tmp_path / "log.csv").write_text("state,move,next_state,gain,risk\n" + "here,calm,here,1,0\n" * 40)
+    words = ["spec.json", "--transitions", "model.csv", "--evaluate", "judged.csv", "--data", "log.csv"]
+    remedies = {
+        "--transitions-column": "action=bet",
+        "--evaluate-column": "state=at",
+        "--column": "action=move",
+    }
+    for _ in range(3):
+        code, _, errors = solve(*words)
+        flag = re.search(r"map it with (\S+) '\w+=its name'", errors)[1]
+        assert code == 2
+        words += [flag, remedies.pop(flag)]
+    assert solve(*words)[0] == 0
+
+
+def test_check_reads_features_from_several_files_and_a_policy_by_its_own_names(run, tmp_path):
+    for seed in range(2):
+        ward(seed).rename(columns={"unit": "unit, wing"}).to_csv(f"{seed}.csv")
+    code, output, _ = run("check", "0.csv", "1.csv", "--features", 'pulse, sedated,"unit, wing"')
+    assert (code, "in 24 episodes, from 2 files" in output) == (0, True)
+    assert re.search(r"unit, wing +category .*'NA', 'east', 'west'", output)
+    (tmp_path / "own.csv").write_text("at,do\na,x\n")
+    assert run("check", "own.csv", "--as", "policy", "--column", "state=at", "--column", "action=do")[0] == 0
+
+
+def test_features_reach_the_reader(solve):
+    ward().to_csv("log.csv")
+    errors = solve("gamble.json", "--data", "log.csv", "--features", "pulse,pluse")[2]
+    assert errors.startswith("Error: --features names 'pluse'")
+
+
+def test_a_minari_folder_is_a_log(run, solve, tmp_path):
+    folder = save_with_minari(tmp_path, "arrow", Discrete(3), np.arange(3), episodes=40)
+    assert "80 transitions in 40 episodes" in run("check", folder)[1]
+    (tmp_path / "spec.json").write_text(json.dumps(SPEC))
+    assert solve("spec.json", "--data", folder)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("soil,action\ndry,water\n", ["--column 'state=its name'", "list them with --features"]),
+        ("episode,state,action\n1,a,x\n", ["set --last-row to"]),
+        ("state,action,done\na,x,1\n", ["Map it with --column terminated=done,"]),
+        ("state,action,pscore\na,x,7\n", ["say --column propensity="]),
+        ("old_state,state,action\na,b,x\n", ["with --column state=old_state --column next_state=state, or"]),
+        ("episode,state,action,last_row\n1,a,x,1\n", ["'last_row'", "set --last-row to"]),
+    ],
+)
+def test_messages_name_flags_and_not_the_apis_fields(run, tmp_path, text, words):
+    (tmp_path / "own.csv").write_text(text)
+    errors = run("check", "own.csv")[2]
+    assert [each for each in words if each not in errors] == []
+    assert not re.search(r"in columns|in features|[{}]| last_row", errors)
+
+
+def test_accents_pass_through_an_ascii_locale(tmp_path):
+    (tmp_path / "log.csv").write_text("état,action,next_state\nusé,réparer,neuf\n", encoding="utf-8")
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": ""}
+    command = [
+        sys.executable,
+        "-m",
+        "cmdpkit",
+        "check",
+        tmp_path / "log.csv",
+        "--column",
+        "state=état".encode(),
+    ]
+    assert b"'us\\xe9'" in subprocess.check_output(command, env=os.environ | plain)

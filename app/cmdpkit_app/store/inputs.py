@@ -1,23 +1,30 @@
 """Problems, datasets and uploaded policies, each kept beside the summary that the API shows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from cmdpkit.data.digests import log_digest
+from cmdpkit.data.features import kind_of
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
+from cmdpkit.errors import InputError
 from cmdpkit.policies.table import Policy
 from cmdpkit.results.http_records import DatasetInfo, PolicyInfo, ProblemInfo
+from cmdpkit.tables.logs.joining import join_logs, with_origin
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.encoding.chunks import Packed, load_fields
-from cmdpkit_app.store.encoding.records import pack_log, pack_policy, pack_problem
+from cmdpkit_app.store.encoding.records import load_log, pack_log, pack_policy, pack_problem
 from cmdpkit_app.store.resources import Info
 from cmdpkit_app.store.sql.database import Database
-from cmdpkit_app.store.sql.schema import problems
+from cmdpkit_app.store.sql.errors import NotFoundError
+from cmdpkit_app.store.sql.schema import datasets, problems
 
 SHOWN_LABELS = 200
 SHOWN_FIRST_STATES = 20
+LONGEST_NAME = 200
 
 
 def add_problem(database: Database, problem: Problem) -> ProblemInfo:
@@ -35,7 +42,7 @@ def add_problem(database: Database, problem: Problem) -> ProblemInfo:
 
 
 def add_dataset(database: Database, log: Log, name: str | None = None) -> DatasetInfo:
-    starts = np.bincount(log.first_states)
+    starts = np.bincount(log.state[:0] if log.features else log.first_states)
     commonest = np.argsort(-starts, kind="stable")[:SHOWN_FIRST_STATES]
     summary = {
         "rows": len(log),
@@ -45,6 +52,10 @@ def add_dataset(database: Database, log: Log, name: str | None = None) -> Datase
         "state_labels": log.states[:SHOWN_LABELS],
         "action_labels": log.actions[:SHOWN_LABELS],
         "first_states": {log.states[state]: int(starts[state]) for state in commonest if starts[state]},
+        "features": dict(_feature_summaries(log)),
+        "has_propensities": log.propensity is not None,
+        "single_decisions": log.is_single_decisions,
+        "file_rows": None if log.batch_first is None else np.diff(log.batch_first).tolist(),
         "signals": {
             signal: {"min": values.min(), "max": values.max(), "mean": values.mean()}
             for signal, values in log.signals.items()
@@ -53,6 +64,47 @@ def add_dataset(database: Database, log: Log, name: str | None = None) -> Datase
         "notes": log.notes,
     }
     return _add(database, DatasetInfo, pack_log(log), name=name, summary=summary, digest=log_digest(log))
+
+
+def _feature_summaries(log: Log) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not (features := log.features):
+        return
+    for at, (name, categories) in enumerate(zip(features.names, features.categories, strict=True)):
+        known = features.known(at, len(log))
+        summary: dict[str, Any] = {"kind": kind_of(categories), "missing": 1 - len(known) / len(log)}
+        if categories is not None:
+            summary |= {"categories": len(categories), "category_labels": categories[:SHOWN_LABELS]}
+        elif len(known):
+            summary |= {"min": known.min(), "max": known.max(), "mean": known.mean()}
+        yield name, summary
+
+
+def extend_dataset(database: Database, log: Log, name: str | None, *, extends: str) -> DatasetInfo:
+    """A new dataset, with the rows of a stored one and then these."""
+    with _naming_the_extended(), database.read() as connection:
+        earlier_name = resources.get(connection, datasets, extends)["name"]
+        earlier = load_log(connection, extends)
+    titled = log if log.batch_first is not None else with_origin(log, repr(name or "upload"))
+    joined = join_logs([("the stored dataset", earlier), ("the upload", titled)])
+    # The newest files are the ones that tell it from the dataset that it extends.
+    names = ", ".join(filter(None, (earlier_name, name)))
+    return add_dataset(
+        database, joined, (names if len(names) <= LONGEST_NAME else f"…{names[1 - LONGEST_NAME :]}") or None
+    )
+
+
+def get_feature_names(database: Database, extends: str) -> tuple[str, ...]:
+    with _naming_the_extended(), database.read() as connection:
+        resources.get(connection, datasets, extends)
+        return tuple(load_fields(connection, extends).get("features", {}).get("names", ()))
+
+
+@contextmanager
+def _naming_the_extended() -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        raise InputError(str(error), field="extends") from None
 
 
 def add_policy(database: Database, policy: Policy, name: str | None = None) -> PolicyInfo:

@@ -1,10 +1,11 @@
 """The arguments that local and remote commands share."""
 
+import csv
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from cmdpkit.cli.wording import naming_columns_with
 from cmdpkit.errors import InputError
 
 
@@ -26,8 +28,12 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _input_file(description: str) -> Any:
-    return typer.Option(exists=True, dir_okay=False, metavar="FILE", help=description)
+def _input_file(description: str, *, dir_okay: bool = False) -> Any:
+    return typer.Option(exists=True, dir_okay=dir_okay, metavar="FILE", help=description)
+
+
+def _column_flag(flag: str, description: str) -> Any:
+    return typer.Option(flag, metavar="OURS=YOURS", help=description)
 
 
 def _in_existing_folder(path: Path | None) -> Path | None:
@@ -41,11 +47,13 @@ ColumnNames = dict[str, str | None]
 TransitionsFile = Annotated[Path | None, _input_file("The model, as a table.")]
 ColumnFlags = Annotated[
     list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="OURS=YOURS",
-        help="Name a column of the log, or else of the model: action=decision, or step= for none.",
+    _column_flag(
+        "--column", "Name a column of the log, or else of the model: action=decision, or step= for none."
     ),
+]
+FeatureNames = Annotated[
+    str | None,
+    typer.Option(metavar="A,B,C", help="The log's columns that describe the situation, in place of a state."),
 ]
 LastRow = Annotated[
     str | None,
@@ -73,11 +81,20 @@ class SolveCommand(ABC):
         Path, typer.Argument(exists=True, dir_okay=False, metavar="PROBLEM.json", help="The problem's spec.")
     ]
     transitions: TransitionsFile = None
-    data: Annotated[Path | None, _input_file("A log to learn from.")] = None
+    data: Annotated[
+        list[Path] | None, _input_file("A log to learn from. Repeat it to join several.", dir_okay=True)
+    ] = None
     evaluate: Annotated[Path | None, _input_file("A policy to judge, on the log or else on the model.")] = (
         None
     )
+    features: FeatureNames = None
     columns: ColumnFlags = None
+    transitions_columns: Annotated[
+        list[str] | None, _column_flag("--transitions-column", "Name a column of the model.")
+    ] = None
+    evaluate_columns: Annotated[
+        list[str] | None, _column_flag("--evaluate-column", "Name a column of the policy to judge.")
+    ] = None
     last_row: LastRow = None
     algorithm: Annotated[
         str | None,
@@ -96,18 +113,64 @@ class SolveCommand(ABC):
     require_certified: RequireCertified = False
 
     def __post_init__(self) -> None:
-        inputs = filter(None, (self.problem, self.transitions, self.data, self.evaluate))
+        inputs = filter(None, (self.problem, self.transitions, *(self.data or ()), self.evaluate))
         if self.policy and self.policy.exists() and any(map(self.policy.samefile, inputs)):
             raise InputError(f"--policy would overwrite the input {self.policy}")
-        of_model, of_log = table_columns(self.columns, self.last_row, self.transitions, self.data)
-        self.run(of_model, of_log, _parse_options(self.options))
+        if not self.data:
+            refuse_unused(
+                "a log, given with --data", {"--last-row": self.last_row, "--features": self.features}
+            )
+        if not self.transitions:
+            refuse_unused(
+                "a model, given with --transitions", {"--transitions-column": self.transitions_columns}
+            )
+        if not self.evaluate:
+            refuse_unused("a policy, given with --evaluate", {"--evaluate-column": self.evaluate_columns})
+        if not (self.data or self.transitions or self.evaluate):
+            refuse_unused(
+                "a table given with --data, --transitions or --evaluate", {"--column": self.columns}
+            )
+        self.run(_parse_options(self.options))
 
     @abstractmethod
-    def run(self, of_model: ColumnNames, of_log: ColumnNames, options: dict[str, Any]) -> None: ...
+    def run(self, options: dict[str, Any]) -> None: ...
+
+    def log_options(self) -> dict[str, Any]:
+        return log_options(self.features, self.columns, self.last_row)
+
+    def reading_model(self) -> AbstractContextManager[ColumnNames]:
+        is_first = bool(self.transitions) and not self.data
+        return self._reading("--transitions-column", self.transitions_columns, is_first)
+
+    def reading_policy(self) -> AbstractContextManager[ColumnNames]:
+        return self._reading("--evaluate-column", self.evaluate_columns, not (self.data or self.transitions))
+
+    @contextmanager
+    def _reading(self, flag: str, assignments: list[str] | None, is_first: bool) -> Iterator[ColumnNames]:
+        """Gives a table's columns, and words its errors. --column is for the first table that is given."""
+        if is_first and not assignments:
+            flag = "--column"
+        with naming_columns_with(flag):
+            yield parse_columns([*(assignments or ()), *((is_first and self.columns) or ())], flag)
 
 
-def parse_columns(assignments: list[str] | None) -> ColumnNames:
-    return {ours: theirs or None for ours, theirs in _split(assignments, "--column").items()}
+def log_options(features: str | None, columns: list[str] | None, last_row: str | None) -> dict[str, Any]:
+    """As `read_log` and the client take them. A name that holds a comma stands in double quotes."""
+    names = (
+        next(csv.reader([_as_typed(features).replace("\n", " ")], skipinitialspace=True))
+        if features
+        else None
+    )
+    return {"features": names, "columns": parse_columns(columns), "last_row": last_row}
+
+
+def parse_columns(assignments: list[str] | None, flag: str = "--column") -> ColumnNames:
+    return {ours: theirs or None for ours, theirs in _split(assignments, flag).items()}
+
+
+def _as_typed(argument: str) -> str:
+    """Under an ASCII locale, the bytes of an accent arrive undecoded."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def refuse_unused(needed: str, flags: Mapping[str, object]) -> None:
@@ -115,18 +178,6 @@ def refuse_unused(needed: str, flags: Mapping[str, object]) -> None:
     for flag, value in flags.items():
         if value:
             raise InputError(f"{flag} applies only to {needed}")
-
-
-def table_columns(
-    assignments: list[str] | None, last_row: str | None, transitions: Path | None, data: Path | None
-) -> tuple[ColumnNames, ColumnNames]:
-    """The mappings for the model and for the log."""
-    if data:
-        return {}, parse_columns(assignments)
-    refuse_unused("a log, given with --data", {"--last-row": last_row})
-    if not transitions:
-        refuse_unused("a table given with --data or --transitions", {"--column": assignments})
-    return parse_columns(assignments), {}
 
 
 def _parse_options(assignments: list[str] | None) -> dict[str, Any]:
@@ -141,7 +192,7 @@ def _parse_options(assignments: list[str] | None) -> dict[str, Any]:
 def _split(assignments: list[str] | None, flag: str) -> dict[str, str]:
     pairs = []
     for assignment in assignments or ():
-        name, equals, value = assignment.partition("=")
+        name, equals, value = _as_typed(assignment).partition("=")
         if not equals:
             raise InputError(f"{flag} takes NAME=VALUE, not {assignment!r}")
         pairs.append((name, value))

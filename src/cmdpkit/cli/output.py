@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from cmdpkit.cli.wording import in_flags
 from cmdpkit.results.summary import format_input_notes
 from cmdpkit.tables.writing import csv_chunks
 
@@ -56,7 +57,7 @@ def write_policy(policy: "AnyPolicy | None", path: Path) -> None:
 
 def show_input_notes(notes: Iterable[str]) -> None:
     """On standard error, so that they are seen beside JSON too."""
-    if text := format_input_notes(notes):
+    if text := format_input_notes(map(in_flags, notes)):
         sys.stdout.flush()
         print(f"\n{printable(text)}", file=sys.stderr)
 

@@ -10,7 +10,6 @@ import typer
 
 import cmdpkit
 from cmdpkit.cli import arguments, output
-from cmdpkit.cli.arguments import ColumnNames
 from cmdpkit.results.summary import format_table
 
 # Long enough to ride out a restart, and short enough for someone who mistyped the URL.
@@ -32,15 +31,17 @@ class RemoteSolve(arguments.SolveCommand):
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait.")] = False
     url: Url = None
 
-    def run(self, of_model: ColumnNames, of_log: ColumnNames, options: dict[str, Any]) -> None:
+    def run(self, options: dict[str, Any]) -> None:
         from cmdpkit.algorithms import default_algorithm
 
         if self.detach and (self.policy or self.as_json or self.require_certified):
             raise typer.BadParameter("--detach gives no result; pass the result's options to `remote result`")
         with _connect(self.url) as client:
-            stored = client.upload_problem(self.problem, self.transitions, columns=of_model)
-            dataset = self.data and client.upload_dataset(self.data, columns=of_log, last_row=self.last_row)
-            judged = self.evaluate and client.upload_policy(self.evaluate)
+            with self.reading_model() as columns:
+                stored = client.upload_problem(self.problem, self.transitions, columns=columns)
+            dataset = client.upload_dataset(self.data, **self.log_options()) if self.data else None
+            with self.reading_policy() as columns:
+                judged = self.evaluate and client.upload_policy(self.evaluate, columns=columns)
             output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
             job = client.submit(
                 self.algorithm or default_algorithm(has_data=bool(dataset), has_policy=bool(judged)),

@@ -4,19 +4,23 @@ from typing import Any
 
 import cmdpkit
 from cmdpkit.cli import output
-from cmdpkit.cli.arguments import ColumnNames, SolveCommand
+from cmdpkit.cli.arguments import SolveCommand
 
 
 class LocalSolve(SolveCommand):
     """Solve a problem here, with no server."""
 
-    def run(self, of_model: ColumnNames, of_log: ColumnNames, options: dict[str, Any]) -> None:
+    def run(self, options: dict[str, Any]) -> None:
         with output.progress_bar("Solving") as advance:
+            with self.reading_model() as columns:
+                problem = cmdpkit.read_problem(self.problem, self.transitions, columns=columns)
+            with self.reading_policy() as columns:
+                judged = self.evaluate and cmdpkit.read_policy(self.evaluate, columns=columns)
             solution = cmdpkit.solve(
-                cmdpkit.read_problem(self.problem, self.transitions, columns=of_model),
-                self.data and cmdpkit.read_log(self.data, columns=of_log, last_row=self.last_row),
+                problem,
+                cmdpkit.read_log(self.data, **self.log_options()) if self.data else None,
                 algorithm=self.algorithm,
-                policy=self.evaluate,
+                policy=judged,
                 options=options,
                 seed=self.seed,
                 progress=advance,

@@ -6,19 +6,20 @@ import math
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import cmdpkit
 from cmdpkit.client.connection import Connection
 from cmdpkit.common.record import Record
 from cmdpkit.data.problem import Problem
-from cmdpkit.data.transitions import Transitions
+from cmdpkit.data.transitions import Log, Transitions
 from cmdpkit.errors import InputError, ServiceError
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.policies.table import Policy
 from cmdpkit.results.http_records import (
     Curves,
@@ -31,13 +32,13 @@ from cmdpkit.results.http_records import (
     ProblemInfo,
 )
 from cmdpkit.results.result import Result
-from cmdpkit.tables.common.roles import LOG, MODEL, ColumnMapping, Layout
-from cmdpkit.tables.writing import csv_chunks
+from cmdpkit.tables.common.roles import LOG, MODEL, POLICY, ColumnMapping, Layout
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from cmdpkit.client.tables import File
+    from cmdpkit.tables.formats.sources import Source
 
-Tabular: TypeAlias = "str | Path | pd.DataFrame | Transitions | Policy"
+Tabular: TypeAlias = "Source | Transitions | AnyPolicy"
 Reply = TypeVar("Reply", bound=Record)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -76,19 +77,43 @@ class Client(AbstractContextManager["Client"]):
             transitions = problem.transitions if transitions is None else transitions
             problem = problem.spec.model_dump(mode="json")
         spec = json.dumps(dict(problem)).encode() if isinstance(problem, Mapping) else problem
-        named = _columns_field(transitions, MODEL, columns)
-        return self._upload(
-            ProblemInfo, "problems", {"spec": spec, "transitions": transitions}, columns=named
-        )
+        files = [("spec", ("upload", io.BytesIO(spec)) if isinstance(spec, bytes) else _as_files(spec)[0])]
+        if transitions is not None:
+            files.append(("transitions", _as_files(transitions)[0]))
+        return self._upload(ProblemInfo, "problems", files, columns=_mapping(transitions, MODEL, columns))
 
     def upload_dataset(
-        self, log: Tabular, *, columns: ColumnMapping | None = None, last_row: str | None = None
+        self,
+        log: "Tabular | Sequence[Tabular]",
+        *,
+        features: Iterable[str] | None = None,
+        columns: ColumnMapping | None = None,
+        last_row: str | None = None,
+        extends: str | None = None,
     ) -> DatasetInfo:
-        named = _columns_field(log, LOG, columns)
-        return self._upload(DatasetInfo, "datasets", {"file": log}, columns=named, last_row=last_row)
+        """Takes what `read_log` takes. The rows of the dataset that it `extends` come first."""
+        from cmdpkit.tables.common.feature_names import checked_features
+        from cmdpkit.tables.logs.reading import sources_of
 
-    def upload_policy(self, policy: Tabular) -> PolicyInfo:
-        return self._upload(PolicyInfo, "policies", {"file": policy})
+        sources, features = sources_of(log), checked_features(features)
+        if len(sources) > 1 and any(isinstance(each, Log) for each in sources):
+            # One mapping of columns could not serve both kinds.
+            sources = [cmdpkit.read_log(sources, features=features, columns=columns, last_row=last_row)]
+            columns = last_row = None
+        if isinstance(first := sources[0], Log) and first.features:
+            features = first.features.names
+        elif extends and not features:
+            features = tuple(self._call(DatasetInfo, "GET", _path("datasets", extends)).features)
+        named = _mapping(first, LOG, columns)
+        files = (("file", file) for each in sources for file in _as_files(each, features, columns))
+        listed = json.dumps(features) if features else None
+        return self._upload(
+            DatasetInfo, "datasets", files, features=listed, columns=named, last_row=last_row, extends=extends
+        )
+
+    def upload_policy(self, policy: Tabular, *, columns: ColumnMapping | None = None) -> PolicyInfo:
+        files = [("file", _as_files(policy)[0])]
+        return self._upload(PolicyInfo, "policies", files, columns=_mapping(policy, POLICY, columns))
 
     def submit(
         self,
@@ -190,20 +215,16 @@ class Client(AbstractContextManager["Client"]):
         )
 
     def _upload(
-        self,
-        reply: type[Reply],
-        kind: str,
-        parts: Mapping[str, "Tabular | bytes | None"],
-        **fields: str | None,
+        self, reply: type[Reply], kind: str, files: Iterable[tuple[str, "File"]], **fields: str | None
     ) -> Reply:
         with ExitStack() as opened:
-            files = {name: opened.enter_context(_open(part)) for name, part in _given(parts).items()}
+            parts = [(field, (name, opened.enter_context(content))) for field, (name, content) in files]
             return self._call(
-                reply, "POST", f"/v1/{kind}", files=files, data=_given(fields), repeatable=False
+                reply, "POST", f"/v1/{kind}", files=parts, data=_given(fields), repeatable=False
             )
 
 
-def _columns_field(table: "Tabular | None", layout: Layout, columns: ColumnMapping | None) -> str | None:
+def _mapping(table: object, layout: Layout, columns: ColumnMapping | None) -> str | None:
     """A table that was read already keeps its roles, whatever its signals are called."""
     mapping = dict(columns or {})
     if isinstance(table, Transitions):
@@ -212,12 +233,12 @@ def _columns_field(table: "Tabular | None", layout: Layout, columns: ColumnMappi
     return json.dumps(mapping) if mapping else None
 
 
-def _open(part: "Tabular | bytes") -> IO[bytes]:
-    if isinstance(part, str | Path):
-        return Path(part).open("rb")
-    if isinstance(part, Transitions | Policy):
-        return io.BytesIO("".join(csv_chunks(part.columns())).encode())
-    return io.BytesIO(part if isinstance(part, bytes) else part.to_parquet())
+def _as_files(
+    source: object, features: Sequence[str] = (), columns: ColumnMapping | None = None
+) -> list["File"]:
+    from cmdpkit.client.tables import as_files  # only uploads pay for importing Arrow
+
+    return as_files(source, features, columns or {})
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from cmdpkit.common.record import Omitted, Record
 from cmdpkit.data.criteria import Criterion
+from cmdpkit.data.features import FeatureKind
 from cmdpkit.data.spec import Constraint, Name
 from cmdpkit.results.certificate import Verdict
 from cmdpkit.results.result import Objective, Outcome, Result
@@ -60,6 +61,20 @@ class SignalInfo(Record):
     mean: float
 
 
+class FeatureInfo(Record):
+    kind: FeatureKind
+    missing: float
+    """The share of the rows that lack it."""
+    min: Omitted[float] = None
+    """Of a number, as are `max` and `mean`."""
+    max: Omitted[float] = None
+    mean: Omitted[float] = None
+    categories: Omitted[int] = None
+    """How many a flag or a category has."""
+    category_labels: Omitted[list[str]] = None
+    """The first 200."""
+
+
 class DatasetInfo(Resource):
     name: str | None
     """The name of the uploaded file."""
@@ -68,7 +83,7 @@ class DatasetInfo(Resource):
     episodes: int
     """0 when the rows have no known order."""
     states: int
-    """The number of distinct labels."""
+    """The number of distinct labels. 0 for a log with features."""
     actions: int
     state_labels: list[str]
     """The first 200."""
@@ -76,9 +91,16 @@ class DatasetInfo(Resource):
     """The first 200."""
     first_states: dict[str, int]
     """How many episodes start in each of the 20 commonest first states."""
+    features: dict[str, FeatureInfo] = {}
     signals: dict[str, SignalInfo]
     unusable_columns: dict[str, str]
     """Why each other column cannot serve as a signal."""
+    has_propensities: bool | None = None
+    """Null for a dataset that release 0.1.0 stored."""
+    single_decisions: bool = False
+    """Whether no row says what followed it, so that the log serves only a horizon of 1."""
+    file_rows: Omitted[list[int]] = None
+    """The rows of each file, oldest first, when there are several."""
     notes: list[str]
     """Each thing that was inferred or repaired."""
 

@@ -1,5 +1,6 @@
 """Policies that are uploaded to be evaluated."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, File
@@ -8,7 +9,7 @@ from cmdpkit.results.http_records import PolicyInfo
 from cmdpkit.tables.policies import read_policy
 from cmdpkit_app.api.dependencies import ServiceDep
 from cmdpkit_app.api.routes.stored import add_input_deletion, add_list_and_read
-from cmdpkit_app.api.uploads import FileForm, refuse_repeated_parts, store_upload
+from cmdpkit_app.api.uploads import ColumnsField, FileForm, refuse_repeated_parts, store_upload
 from cmdpkit_app.store import inputs
 
 router = APIRouter(prefix="/policies", tags=["policies"])
@@ -16,7 +17,13 @@ add_list_and_read(router, PolicyInfo, "policy", "read_policy_info")
 add_input_deletion(router, PolicyInfo, "policy")
 
 
+class PolicyForm(FileForm):
+    columns: ColumnsField = None
+
+
 @router.post("", status_code=201, dependencies=[Depends(refuse_repeated_parts)])
-async def create_policy(form: Annotated[FileForm, File()], service: ServiceDep) -> PolicyInfo:
+async def create_policy(form: Annotated[PolicyForm, File()], service: ServiceDep) -> PolicyInfo:
     """Upload a table of `state`, `action`, `probability` and, if the policy changes with time, `step`."""
-    return await store_upload(form.file, read_policy, inputs.add_policy, service)
+    return await store_upload(
+        form.file, partial(read_policy, columns=form.columns), inputs.add_policy, service
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from cmdpkit.common.arrays import Floats
+from cmdpkit.data.features import Features
 from cmdpkit.data.model import Dynamics, Model
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.space import Space
@@ -22,7 +23,7 @@ from cmdpkit_app.store.encoding.chunks import Arrays, Packed, load_chunks, pack
 _LABELS = ("states", "actions")
 _SPACE = ("terminal", "pair_state", "pair_action")
 _OUTCOMES = ("next_state", "ends", "probability")
-_LOG = ("state", "action", "next_state", "terminated", "episode_first", "propensity")
+_LOG = ("state", "action", "next_state", "terminated", "episode_first", "propensity", "batch_first")
 _SIGNAL = "signal:"
 
 
@@ -53,10 +54,12 @@ def load_problem(connection: Connection, problem_id: str) -> Problem:
 
 def pack_log(log: Log) -> Packed:
     defects = {name: asdict(defect) for name, defect in log.defects.items()}
-    return pack(
-        _take(log, *_LABELS, "notes") | {"defects": defects, "version": 2},
-        _take(log, *_LOG) | _prefixed(log.signals),
-    )
+    fields = _take(log, *_LABELS, "notes", "flaw") | {"defects": defects, "version": 2}
+    arrays = _take(log, *_LOG) | _prefixed(log.signals)
+    if log.features:
+        fields["features"] = _take(log.features, "names", "categories")
+        arrays["features"] = log.features.values
+    return pack(fields, arrays)
 
 
 def load_log(connection: Connection, dataset_id: str) -> Log:
@@ -67,8 +70,15 @@ def load_log(connection: Connection, dataset_id: str) -> Log:
         **_pick(arrays, *_LOG),
         signals=_signals(arrays),
         defects=defects,
+        features=_features(fields["features"], arrays["features"]) if "features" in fields else None,
+        flaw=fields.get("flaw"),
     )
     return log if "version" in fields else _as_read_today(log)
+
+
+def _features(fields: dict[str, Any], values: Floats) -> Features:
+    categories = tuple(None if labels is None else tuple(labels) for labels in fields["categories"])
+    return Features(tuple(fields["names"]), categories, values)
 
 
 def _as_read_today(log: Log) -> Log:
