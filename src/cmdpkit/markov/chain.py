@@ -63,12 +63,27 @@ class Chain:
         self._size = successors.shape[1]
         self._rows, self._start = rows, start
         self._is_factorised = False
+        self._fronts: Ordering | None = None
+        """Set once a chain in order proves to be one wide component, whatever few states lie outside it."""
         self._failed = 0
         """How many of the methods for a large chain have."""
         self.is_exact = False
         """Whether the last solve was by exact factors, which keep even the rarest entries."""
         self.refines = refines
         """Whether to solve twice, so that entries far below the largest are accurate too."""
+
+    def with_rows(self, rows: Codes) -> "Chain":
+        """Another policy's chain on the same model. It starts from what this one has shown of its shape."""
+        chain = Chain(
+            self._successors,
+            self._discount,
+            rows=rows,
+            start=self._start,
+            refines=self.refines,
+            tick=self._tick,
+        )
+        chain._fronts = self._fronts
+        return chain
 
     def values(self, reward: Floats, guess: Floats | None = None, reduction: float = 0.0) -> Floats:
         """(S,) The expected sum of `reward` from each state.
@@ -121,7 +136,9 @@ class Chain:
         """True only if it has no closed class. `can_end` marks the rows of `successors` that may end."""
         if self._size <= SMALL:
             return self.longest_stay() < np.inf
-        return not self._ordering.has_closed_class(*self._for_kernels, can_end)
+        from cmdpkit.markov.ordering import is_sure_to_end
+
+        return is_sure_to_end(*self._for_kernels, can_end)
 
     def _solve(self, right: Floats, guess: Floats | None, reduction: float, *, transposed: bool) -> Floats:
         solution = self._solve_once(right, guess, reduction, transposed)
@@ -183,16 +200,14 @@ class Chain:
         return self._start is not None and is_well_mixed(*self._for_kernels, self._start)
 
     @cached_property
-    def _ordering(self) -> "Ordering":
-        from cmdpkit.markov.ordering import Ordering
-
-        return Ordering.of(*self._for_kernels, self._start)
-
-    @cached_property
     def _factored(self) -> "System | None":
         from cmdpkit.markov.factors import factorise
+        from cmdpkit.markov.ordering import Ordering
 
-        return factorise(*self._for_kernels, self._discount, self._ordering)
+        ordering = self._fronts or Ordering.of(*self._for_kernels, self._start)
+        if self._start is None and not self._fronts and ordering.is_mostly_wide:
+            self._fronts = Ordering.as_numbered(self._size)
+        return factorise(*self._for_kernels, self._discount, ordering)
 
     @cached_property
     def _split(self) -> "System":

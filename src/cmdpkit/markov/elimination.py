@@ -7,7 +7,7 @@ range of a float. That is slow, so it serves only where floats have been shown n
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, getcontext, localcontext
@@ -21,6 +21,7 @@ from cmdpkit.markov.chain import Tick
 
 Row = dict[int, Decimal]
 """The chance of each next state. The end of the episode is one more state, numbered last."""
+Conversion = Callable[[list[Decimal]], Floats]
 
 ZERO, ONE = Decimal(0), Decimal(1)
 DIGITS = 76
@@ -41,6 +42,19 @@ def precision(digits: int = DIGITS) -> AbstractContextManager[Context]:
 
 def decimals(numbers: Floats) -> list[Decimal]:
     return list(map(getcontext().create_decimal_from_float, numbers.tolist()))
+
+
+def floats(numbers: list[Decimal]) -> Floats:
+    return np.array(numbers, np.float64)
+
+
+def logarithms(numbers: list[Decimal]) -> Floats:
+    """Decimal's own `ln` would work out every digit."""
+    powers = [each.adjusted() for each in numbers]
+    with np.errstate(divide="ignore"):
+        return np.log(
+            floats([each.scaleb(-power) for each, power in zip(numbers, powers, strict=True)])
+        ) + np.log(10) * np.array(powers)
 
 
 def pair_rows(successors: csr_array, ending: Floats, discount: float) -> list[Row]:
@@ -120,18 +134,18 @@ class Elimination:
             for neighbour in waiting.intersection((*into[state], *out[state])):
                 heapq.heappush(queue, priority(neighbour))
 
-    def visits(self, initial: Floats) -> Floats:
+    def visits(self, initial: Floats, convert: Conversion = floats) -> Floats:
         """(S,) The expected visits to each state, until the chain ends or comes to a reference state."""
-        return self._visits(self._carried_on(initial), {})
+        return convert(self._visits(self._carried_on(initial), {}))
 
-    def long_run(self, initial: Floats) -> Floats:
+    def long_run(self, initial: Floats, convert: Conversion = floats) -> Floats:
         """(S,) The long-run share of each state."""
         caught = self._carried_on(initial)
-        return self._shares({each: caught[each] for each in self.references})
+        return convert(self._shares({each: caught[each] for each in self.references}))
 
     def stationary(self) -> Floats:
         """(S,) The long-run share of each state within its class."""
-        return self._shares(dict.fromkeys(self.references, ONE))
+        return floats(self._shares(dict.fromkeys(self.references, ONE)))
 
     def longest_stay(self) -> Decimal:
         """The most steps that it takes on average, from any state, to end or to come to a reference state."""
@@ -196,13 +210,13 @@ class Elimination:
             sums[each.state] = sum(later, earned[each.state])
         return sums
 
-    def _shares(self, caught: Mapping[int, Decimal]) -> Floats:
+    def _shares(self, caught: Mapping[int, Decimal]) -> list[Decimal]:
         at_references = {each: chance / self._steps[each] for each, chance in caught.items()}
         return self._visits([ZERO] * self._size, at_references)
 
-    def _visits(self, mass: list[Decimal], at_references: Mapping[int, Decimal]) -> Floats:
+    def _visits(self, mass: list[Decimal], at_references: Mapping[int, Decimal]) -> list[Decimal]:
         visits = [at_references.get(state, ZERO) for state in range(self._size)]
         for each in reversed(self._removals):
             arriving = (visits[source] * chance for source, chance in each.inward.items())
             visits[each.state] = sum(arriving, mass[each.state]) / each.pivot
-        return np.array(visits, np.float64)
+        return visits

@@ -99,7 +99,7 @@ def _eliminate(
 
         begin, members = cycles[cycle, 0], order[cycles[cycle, 0] : cycles[cycle, 1]]
         weak, kept, before = WEAK * is_wide[cycle], 0, count
-        given = 10 * LONGEST_ROW
+        given = 10 * LONGEST_ROW + len(order) // len(cycles) // MOST_FILL
         for place, state in enumerate(members):
             start, stop = first[rows[state]], first[rows[state] + 1]
             most_links = stop - start + LONGEST_ROW

@@ -71,7 +71,15 @@ class System(ABC):
             residual = self._residual(right, solution, transposed)
         size = _norm(residual)
         wanted = reduction * size
-        while steps > 0 and size > (enough := max(wanted, self._rounding(solution))):
+        if reduction >= ONE_PASS and not self._is_split:
+            # A pass mends entries far below the largest too, though the norm cannot show that.
+            candidate = residual.copy()
+            _accumulate(self._triangles[0], transposed, candidate, candidate)
+            candidate += solution
+            left = self._residual(right, candidate, transposed)
+            if (smaller := _norm(left)) < size or smaller <= 10 * self._rounding(candidate):
+                solution, residual, size = candidate, left, smaller
+        while steps > 0 and size > wanted and size > (enough := max(wanted, self._rounding(solution))):
             share = max(enough / size / 2, REDUCTION_PER_RUN)
             correction, used = self._bicgstab(residual / size, transposed, share, steps, tick)
             steps -= used
@@ -179,8 +187,6 @@ class FactoredSystem(System):
         self, right: Floats, transposed: bool, reduction: float, steps: int, tick: Callable[[], None]
     ) -> tuple[Floats, int]:
         _accumulate(self._triangles[0], transposed, right, right)
-        if reduction > ONE_PASS:
-            return right, 1
         return self._iterate(right, self._scale, transposed, reduction**2 * _dot(right, right), steps, tick)
 
 

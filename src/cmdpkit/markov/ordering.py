@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from cmdpkit.common.arrays import Flags
+from cmdpkit.common.arrays import Flags, Floats
 from cmdpkit.markov.krylov import Indices, Matrix
 
 # A depth-first order is kept if no more than this share of a component's probability goes against it.
@@ -23,6 +23,9 @@ FEW_RETURNS = 0.05
 NARROW = 12
 # A search that has met this many times √S states is well mixed if this share of them is still to expand.
 PROBED, WELL_MIXED = 8, 0.4
+MOSTLY = 0.8
+# Sweeps that are tried before the components are searched for a closed class.
+SWEEPS = 3
 DONE = np.uint32(2**32 - 1)
 
 
@@ -41,16 +44,32 @@ class Ordering:
     def of(cls, matrix: Matrix, rows: Indices, start: int | None) -> Self:
         """State s moves by row rows[s]. Fronts spread from `start`, or with None are as the states come."""
         order, rank, cycles = _components(matrix, rows, start or 0)
-        return cls(order, rank, cycles, _arrange(matrix, rows, order, rank, cycles, start is None))
+        width = _arrange(matrix, rows, order, rank, cycles, start is None)
+        is_wide = width > NARROW
+        # Dropping links would make every solve of the whole chain iterative, for the sake of a small part.
+        return cls(order, rank, cycles, is_wide & (width[is_wide] @ np.diff(cycles)[is_wide, 0] > len(rows)))
+
+    @classmethod
+    def as_numbered(cls, size: int) -> Self:
+        """All states as one wide component. That is valid for any chain."""
+        states = np.arange(size, dtype=np.uint32)
+        return cls(states, states, np.array([[0, size]]), np.ones(1, np.bool_))
+
+    @property
+    def is_mostly_wide(self) -> bool:
+        return bool(np.diff(self.cycles)[self.is_wide].sum() > MOSTLY * len(self.order))
 
     def in_cycles(self) -> Flags:
         """(S,) By place in `order`."""
         lengths = np.diff(self.cycles.ravel(), prepend=0, append=len(self.order))
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
 
-    def has_closed_class(self, matrix: Matrix, rows: Indices, can_end: Flags) -> bool:
-        """`can_end` is by row."""
-        return _has_closed_class(matrix, rows, can_end, self.order, self.rank, self.cycles)
+
+def is_sure_to_end(matrix: Matrix, rows: Indices, can_end: Flags) -> bool:
+    """Whether each state leads to a row that `can_end`. It is quickest if the states are in order."""
+    if _all_reach_an_end(matrix, rows, can_end):
+        return True
+    return not _has_closed_class(matrix, rows, can_end, *_components(matrix, rows, 0))
 
 
 def is_well_mixed(matrix: Matrix, rows: Indices, start: int) -> bool:
@@ -147,10 +166,10 @@ def _returns(matrix: Matrix, rows: Indices, members: Indices, rank: Indices) -> 
 @njit(cache=True, nogil=True)
 def _arrange(
     matrix: Matrix, rows: Indices, order: Indices, rank: Indices, cycles: NDArray[np.int64], as_numbered: bool
-) -> Flags:
-    """Put in fronts each component that has many returns. Gives those that are still wide."""
+) -> Floats:
+    """Put in fronts each component that has many returns. Gives the width of its fronts, or else 0."""
     first, column, _ = matrix
-    is_wide, is_member = np.zeros(len(cycles), np.bool_), np.zeros(len(order), np.bool_)
+    width, is_member = np.zeros(len(cycles)), np.zeros(len(order), np.bool_)
     for cycle in range(len(cycles)):
         begin, members = cycles[cycle, 0], order[cycles[cycle, 0] : cycles[cycle, 1]]
         if len(members) <= 2 * NARROW or _returns(matrix, rows, members, rank)[0] <= FEW_RETURNS:
@@ -173,8 +192,25 @@ def _arrange(
                         members[at], is_member[column[entry]] = column[entry], False
         for at in range(len(members)):
             rank[members[at]] = begin + at
-        is_wide[cycle] = _returns(matrix, rows, members, rank)[1] > NARROW
-    return is_wide
+        width[cycle] = _returns(matrix, rows, members, rank)[1]
+    return width
+
+
+@njit(cache=True, nogil=True)
+def _all_reach_an_end(matrix: Matrix, rows: Indices, can_end: Flags) -> bool:
+    """False also if a few sweeps do not show it."""
+    (first, column, _), reaches = matrix, np.zeros(len(rows), np.bool_)
+    left = np.arange(len(rows)).astype(np.uint32)
+    for _ in range(SWEEPS):
+        count = 0
+        for state in left:
+            found = can_end[rows[state]]
+            for entry in range(first[rows[state]], first[rows[state] + 1]):
+                found |= reaches[column[entry]]
+            reaches[state], left[count] = found, state
+            count += not found
+        left = left[:count][::-1].copy()
+    return not len(left)
 
 
 @njit(cache=True, nogil=True)

@@ -100,12 +100,11 @@ def accurate_signals(spec: Spec, sums: Mapping[str, Sum], share: float) -> set[s
 
 def part(dynamics: Dynamics, signal: str, sign: int) -> Floats:
     """(K,) The expected size of a step's gains for a sign of 1, or of its losses for −1."""
-    outcomes = sign * dynamics.signals[signal]
-    if outcomes.min(initial=0) == 0:
-        return sign * dynamics.mean(signal)
-    return (
-        dynamics.expected(outcomes.clip(min=0)) if outcomes.max() > 0 else np.zeros(len(dynamics.available))
-    )
+    outcomes = dynamics.signals[signal]
+    least, most = sorted((sign * outcomes.min(initial=0), sign * outcomes.max(initial=0)))
+    if most == 0:
+        return np.zeros(len(dynamics.available))
+    return sign * dynamics.mean(signal) if least == 0 else dynamics.expected((sign * outcomes).clip(min=0))
 
 
 def _weighed(sizes: Floats | None, occupancy: Occupancy) -> tuple[float, float, float]:

@@ -13,12 +13,14 @@ import numpy as np
 
 from cmdpkit.certificates.model import certificate_of
 from cmdpkit.common.arrays import Flags, Floats
+from cmdpkit.markov.chain import Tick
 from cmdpkit.markov.policy_values import PolicyValues, policy_values
 from cmdpkit.planning.branch_and_bound import stationary_flows
 from cmdpkit.planning.criteria.average import AveragePricer
-from cmdpkit.planning.criteria.pricer import Column, Pricer
+from cmdpkit.planning.criteria.pricer import Pricer
 from cmdpkit.planning.mixture.goal import Goal, Optimum
 from cmdpkit.planning.mixture.search import LEEWAY, MixtureSearch
+from cmdpkit.planning.mixture.vertex import sparse_policy
 from cmdpkit.results.certificate import Certificate
 from cmdpkit.tasks.instance import Instance
 
@@ -46,63 +48,82 @@ class ScoredPolicy:
         return self.certificate.verdict == "certified"
 
 
+def score(instance: Instance, policy: Floats, least: float, tick: Tick) -> ScoredPolicy:
+    """A policy reaches the optimum if it keeps the budgets and is worth `least`."""
+    spec, values = instance.spec, policy_values(instance, policy, tick)
+    certificate = certificate_of(spec, values)
+    worth = spec.objective_sign * values.value[spec.objective]
+    worth = worth if np.isfinite(worth) else -np.inf
+    return ScoredPolicy(
+        policy, values, certificate, worth, certificate.verdict == "certified" and worth >= least
+    )
+
+
 def choose_policy(instance: Instance, search: MixtureSearch, goal: Goal, optimum: Optimum) -> ScoredPolicy:
     """The first candidate that reaches the optimum or, failing that, the best that keeps the budgets."""
-    spec = instance.spec
-    least = float(goal.objective @ optimum.values) - LEEWAY * search.tolerance * goal.scale_of(optimum.values)
+    pricer, allowed = search.pricer, search.tolerance * goal.scale_of(optimum.values)
+    level = float(goal.objective @ optimum.values)
+    # The search may have used a tenth of the gap that is allowed.
+    least = level - (LEEWAY - 1) * allowed
 
-    def judge(flows: Floats) -> ScoredPolicy:
-        policy = search.pricer.policy(flows)
-        values = policy_values(instance, policy, search.tick)
-        certificate = certificate_of(spec, values)
-        worth = spec.objective_sign * values.value[spec.objective]
-        worth = worth if np.isfinite(worth) else -np.inf
-        reaches_optimum = certificate.verdict == "certified" and worth >= least
-        return ScoredPolicy(policy, values, certificate, worth, reaches_optimum)
+    def judge(policy: Floats) -> ScoredPolicy:
+        return score(instance, policy, least, search.tick)
 
-    flows = optimum.flows()
-    others: Iterator[Floats]
+    def policies_of(mixture: Optimum) -> Iterator[Floats]:
+        if sparse := sparse_policy(pricer, goal, mixture, level - allowed, search.tick):
+            yield sparse.on_problem(pricer)
+        yield pricer.policy(mixture.flows())
+
+    def precisely() -> Iterator[Floats]:
+        if isinstance(pricer, AveragePricer) and len(optimum.mixture) > 1:
+            pricer.wants_precise_flows = True
+            policies, pricer.wants_precise_flows = list(policies_of(optimum)), False
+            yield from policies
+
+    fallbacks = map(pricer.policy, _fallbacks(search, goal, optimum))
     if optimum.status == "optimal":
-        tied = search.pricer.tied() | (flows > 0)
-        with _restricted(search.pricer, tied):
-            best = judge(_safest_of_ties(search, goal, optimum, flows))
-        others = chain(_alternatives(search, goal, optimum, tied, best), _fallbacks(search, goal, optimum))
+        # With no budget there is no tie to break, and nothing to mix.
+        tied = pricer.tied() if len(goal.limits) else pricer.usable
+        safest = _safest_of_ties(search, goal, optimum, tied)
+        best = judge(next(candidates := policies_of(safest)))
+        original = () if safest is optimum else policies_of(optimum)
+        repairs = map(pricer.policy, _repairs(search, goal, optimum, tied, best))
+        others = chain(precisely(), candidates, original, repairs, fallbacks)
     else:
-        best = judge(flows)
+        best = judge(pricer.policy(optimum.flows()))
         if best.keeps_budgets or search.rounds >= search.most_rounds:
             return best
-        others = _fallbacks(search, goal, optimum)
+        others = chain(precisely(), fallbacks)
     while not best.reaches_optimum and (other := next(others, None)) is not None:
         best = max(best, judge(other), key=lambda each: (each.keeps_budgets, each.worth))
     return best
 
 
-def _safest_of_ties(search: MixtureSearch, goal: Goal, optimum: Optimum, flows: Floats) -> Floats:
-    """The optimal flows that spend least. All spend the whole of a budget that has a price."""
+def _safest_of_ties(search: MixtureSearch, goal: Goal, optimum: Optimum, tied: Flags) -> Optimum:
+    """The optimal mixture that spends least. All spend the whole of a budget that has a price."""
     assert optimum.prices is not None
     priced = optimum.prices * goal.scales > search.tolerance * goal.scale_of(optimum.values)
     # Neither direction is the safer one for a signal that is limited from both sides.
     two_sided = (goal.rows > 0).any(axis=0) & (goal.rows < 0).any(axis=0)
     saving = -(~priced / goal.scales) @ goal.rows * ~two_sided
-    # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
-    if not saving.any() or search.pricer.spare_choices() <= priced.sum():
-        return flows
-    optimal = goal.with_row(-goal.objective, -float(goal.objective @ optimum.values))
-    brief = replace(search, most_rounds=TIE_ROUNDS + search.rounds)
-    safest = brief.optimise(replace(optimal, objective=saving), [Column(optimum.values, flows.copy)])
+    if not saving.any():
+        return optimum
+    with _restricted(search.pricer, tied | (optimum.flows() > 0)):
+        # Each priced budget takes one tie to meet. With no more than those, the optimum is unique.
+        if search.pricer.spare_choices() <= priced.sum():
+            return optimum
+        optimal = goal.with_row(-goal.objective, -float(goal.objective @ optimum.values))
+        brief = replace(search, most_rounds=TIE_ROUNDS + search.rounds)
+        safest = brief.optimise(replace(optimal, objective=saving), optimum.columns)
     keeps_all = safest.status != "infeasible" and optimal.excess(safest.values).max() <= search.tolerance
-    return safest.flows() if keeps_all and saving @ (safest.values - optimum.values) > WORTHWHILE else flows
+    return safest if keeps_all and saving @ (safest.values - optimum.values) > WORTHWHILE else optimum
 
 
-def _alternatives(
+def _repairs(
     search: MixtureSearch, goal: Goal, optimum: Optimum, tied: Flags, first: ScoredPolicy
 ) -> Iterator[Floats]:
+    """Flows that give up a little of the optimum, for a policy that has their values."""
     pricer = search.pricer
-    yield optimum.flows()
-    if isinstance(pricer, AveragePricer) and len(optimum.mixture) > 1:
-        pricer.wants_precise_flows = True
-        precise, pricer.wants_precise_flows = optimum.flows(), False
-        yield precise
 
     def within(limits: Floats) -> Iterator[Floats]:
         inner = search.optimise(replace(goal, limits=limits), optimum.columns)
@@ -116,7 +137,7 @@ def _alternatives(
         if 0 < over.max() < ROUNDING_EXCESS:
             yield from within(goal.limits - np.where(over > 0, 2 * over + LEAST_ROOM, 0) * goal.scales)
 
-    with _restricted(pricer, tied):
+    with _restricted(pricer, tied | (optimum.flows() > 0)):
         among_ties = pricer.uniform_column()
     anywhere = pricer.uniform_column()
     for uniform, share in [(among_ties, FREE_SHARE), *((anywhere, share) for share in COSTLY_SHARES)]:

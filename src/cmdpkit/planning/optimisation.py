@@ -139,7 +139,7 @@ def _search(spec: Spec, pricer: Pricer, options: PlanOptions, reporter: PlanProg
 
     optimum = search.optimise(goal, watch=watch)
     if optimum.status == "optimal" and (finer := goal.at_size_of(optimum, pricer)):
-        closer = search.optimise(finer, optimum.columns, watch)
+        closer = search.optimise_near(finer, optimum.tried or optimum.columns, watch)
         gap = abs(closer.bound - finer.objective @ closer.values)
         if closer.status == "optimal" and gap <= LEEWAY * search.tolerance * finer.scale_of(closer.values):
             return Plan(search, finer, closer)

@@ -16,9 +16,9 @@ from operator import and_
 import numpy as np
 from scipy.sparse import block_array, csc_array
 
-from cmdpkit.common.arrays import Codes, Flags, Floats
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.markov.chain import ROUNDING, Tick
-from cmdpkit.markov.elimination import TooLargeError
+from cmdpkit.markov.elimination import TooLargeError, logarithms
 from cmdpkit.markov.recurrence import (
     TRANSIENT,
     VANISHING_DISCOUNT,
@@ -48,7 +48,7 @@ PENALTIES = 10.0 ** np.array([1, 3, 6, 12, 24, 40])
 
 
 class AveragePricer(Pricer):
-    is_multichain = True
+    blocks, is_multichain = 2, True
 
     def __init__(self, decisions: Decisions, tick: Tick, forbidden: Floats | None = None) -> None:
         """A pair for which `forbidden` @ signals is above zero may be taken only on the way to a class."""
@@ -84,8 +84,7 @@ class AveragePricer(Pricer):
             self._take(self._discounted.choice)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             bound, is_proved = self._iterate(reward, usable, precision)
-            column, recurrence = self._column(), self._recurrence
-        stay = recurrence.longest_tour() + (0 if recurrence.is_unichain else recurrence.longest_passage())
+            column, stay = self._column(self._choice, self._recurrence), _longest_stay(self._recurrence)
         if not is_proved or stay > LONGEST_STAY:
             with suppress(TooLargeError):
                 return self._iterate_precisely(reward, usable)
@@ -143,9 +142,28 @@ class AveragePricer(Pricer):
         self._is_slow = step.is_slow
         keeps_bias = step.advantage >= -TIE * np.abs(reward[last]).max()
         self._tied = np.concatenate((keeps_bias, step.keeps_gain)) & self.usable
-        values = self.signals[:, last] @ self._precise.occupancy(last)[0]
         bound = step.gain if np.array_equal(choice, last) else np.inf
-        return Column(values, lambda: self._precise_flows(last), bound, settles_in=self._settles_in())
+        return replace(self._precise_column(last, self._recurrence), bound=bound)
+
+    def last_choice(self) -> Codes:
+        return self._choice
+
+    def column_of(self, choice: Codes) -> Column:
+        recurrence = self._recurrence_of(choice)
+        with np.errstate(all="ignore"):
+            if self._is_slow or _longest_stay(recurrence) > LONGEST_STAY:
+                with suppress(TooLargeError):
+                    return self._precise_column(choice, recurrence)
+            return self._column(choice, recurrence)
+
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        return self._decisions.policy_of(choice, variables, chances)
+
+    def log_visits(self, column: Column, choice: Codes, states: Offsets | slice = slice(None)) -> Floats:
+        if self.wants_precise_flows and not column.log_flows:
+            with suppress(TooLargeError):
+                return self._precise_log_visits(choice)[:, states]
+        return super().log_visits(column, choice, states)
 
     def tied(self) -> Flags:
         return self._tied
@@ -198,40 +216,64 @@ class AveragePricer(Pricer):
         dropped = used[np.argsort(long_run[used])[:MOST_DROPPED]]
         return [np.append(nothing, inside & leaves), *(np.arange(len(flows)) == pair for pair in dropped)]
 
-    def _precise_flows(self, choice: Codes) -> Floats:
-        decisions, (long_run, visits) = self._decisions, self._precise.occupancy(choice)
-        reached, recurrent = decisions.reached_by(choice), self._recurrence_of(choice).recurrent
-        halves = (long_run, reached & recurrent), (visits, reached & ~recurrent)
-        return np.concatenate(
-            [decisions.on_pairs(choice, each.clip(TINY, 1 / TINY) * where) for each, where in halves]
-        )
-
     def _take(self, choice: Codes) -> None:
         if not np.array_equal(choice, self._choice):
             self._choice, self._recurrence = choice, self._recurrence_of(choice)
 
-    def _settles_in(self) -> int:
-        recurrence = self._recurrence
-        return int.from_bytes(np.packbits(recurrence.recurrent).tobytes()) if recurrence.is_unichain else 0
-
     def _recurrence_of(self, choice: Codes) -> Recurrence:
         return Recurrence(self._decisions.successors[choice], self._decisions.can_end[choice], self._tick)
 
-    def _column(self) -> Column:
-        decisions, choice = self._decisions, self._choice
-
+    def _column(self, choice: Codes, recurrence: Recurrence) -> Column:
         def flows() -> Floats:
             if self.wants_precise_flows:
                 with suppress(TooLargeError):
                     return self._precise_flows(choice)
-            visits = self._visits(self._recurrence_of(choice))
-            return np.concatenate([decisions.on_pairs(choice, each) for each in visits])
+            again = self._recurrence_of(choice)
+            return self._flows(choice, np.array(self._visits(again)), again)
 
-        values = decisions.signals[:, choice] @ self._recurrence.long_run(decisions.initial)
-        return Column(values, flows, settles_in=self._settles_in())
+        values = self.signals[:, choice] @ recurrence.long_run(self._decisions.initial)
+        return Column(values, flows, settles_in=_settles_in(recurrence), choice=lambda: choice)
+
+    def _precise_column(self, choice: Codes, recurrence: Recurrence) -> Column:
+        def log_flows() -> Floats:
+            flows = np.full((2, len(self._decisions.pairs)), -np.inf)
+            flows[:, choice] = self._precise_log_visits(choice)
+            return flows.ravel()
+
+        return Column(
+            self.signals[:, choice] @ self._precise.occupancy(choice)[0],
+            lambda: self._precise_flows(choice),
+            settles_in=_settles_in(recurrence),
+            choice=lambda: choice,
+            log_flows=log_flows,
+        )
+
+    def _precise_flows(self, choice: Codes) -> Floats:
+        return self._flows(choice, np.array(self._precise.occupancy(choice)), self._recurrence_of(choice))
+
+    def _precise_log_visits(self, choice: Codes) -> Floats:
+        visits = np.array(self._precise.occupancy(choice, logarithms))
+        return np.where(self._where(choice, self._recurrence_of(choice)), visits, -np.inf)
+
+    def _flows(self, choice: Codes, visits: Floats, recurrence: Recurrence) -> Floats:
+        """Exactly the states that the policy can reach have flow, even where that is below rounding."""
+        visits = np.where(self._where(choice, recurrence), visits.clip(TINY, 1 / TINY), 0)
+        return np.concatenate([self._decisions.on_pairs(choice, each) for each in visits])
+
+    def _where(self, choice: Codes, recurrence: Recurrence) -> Flags:
+        """(2, S) The states in which the policy stays, and those that it passes through."""
+        return self._decisions.reached_by(choice) & np.array([recurrence.recurrent, ~recurrence.recurrent])
 
     def _visits(self, recurrence: Recurrence) -> tuple[Floats, Floats]:
         return recurrence.long_run(self._decisions.initial), recurrence.passage(self._decisions.initial)
+
+
+def _settles_in(recurrence: Recurrence) -> int:
+    return int.from_bytes(np.packbits(recurrence.recurrent).tobytes()) if recurrence.is_unichain else 0
+
+
+def _longest_stay(recurrence: Recurrence) -> float:
+    return recurrence.longest_tour() + (0 if recurrence.is_unichain else recurrence.longest_passage())
 
 
 def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:

@@ -22,7 +22,8 @@ MOST_DENSE = 1_000_000
 class Decisions:
     """S states and K pairs, numbered afresh. Each state has a pair, and moving to any other is an ending."""
 
-    pair_state: Codes
+    first: Offsets
+    """(S + 1,) Where each state's pairs start."""
     successors: csr_array
     ending: Floats
     """(K,) The chance of an ending."""
@@ -42,19 +43,22 @@ class Decisions:
         space, dynamics = instance.space, model_of(instance).at(0)
         live = space.has_actions if kept is None else space.having(kept)
         order, cyclic = _in_order(instance, live)
-        first, counts = space.state_first[order], np.diff(space.state_first)[order]
-        pair_state = np.repeat(np.arange(len(order), dtype=np.int32), counts)
-        pairs = np.arange(len(pair_state), dtype=np.int32)
-        pairs += (first - np.cumsum(counts) + counts).astype(np.int32)[pair_state]
-        if kept is not None:
-            pairs, pair_state = pairs[kept[pairs]], pair_state[kept[pairs]]
+        every = (
+            np.arange(space.pairs, dtype=np.int32) if kept is None else np.flatnonzero(kept).astype(np.int32)
+        )
+        first = space.state_first if kept is None else group_offsets(space.pair_state[kept], len(live))
+        # As the rows of a sparse matrix, the states' pairs are put in order in one pass.
+        by_state = csr_array(
+            (np.ones(len(every), np.bool_), every, first.astype(np.int32)), shape=(len(live), space.pairs)
+        )[order]
+        pairs, first = by_state.indices, by_state.indptr.astype(np.int64)
 
-        successors, ending = compact(dynamics.successors), dynamics.ending[pairs]
+        successors, ending = compact(dynamics.successors), dynamics.ending.take(pairs)
         if cyclic is not None or len(pairs) < space.pairs:
             successors = successors[pairs]
         number = np.full(len(live), -1, np.int32)
         number[order] = np.arange(len(order), dtype=np.int32)
-        after = number[successors.indices]
+        after = number.take(successors.indices)
         if after.min(initial=0) < 0:
             ending += successors @ ~live
             successors = successors[:, order]
@@ -65,8 +69,8 @@ class Decisions:
         elsewhere = np.zeros(space.pairs)
         if default is not None:
             elsewhere[default[~live[space.has_actions]]] = 1
-        signals = np.array([dynamics.mean(signal)[pairs] for signal in instance.spec.signals])
-        return cls(pair_state, successors, ending, signals, instance.initial[order], pairs, elsewhere, cyclic)
+        signals = np.array([dynamics.mean(signal).take(pairs) for signal in instance.spec.signals])
+        return cls(first, successors, ending, signals, instance.initial.take(order), pairs, elsewhere, cyclic)
 
     @property
     def states(self) -> int:
@@ -77,14 +81,13 @@ class Decisions:
         return self.ending > 0
 
     @cached_property
-    def first(self) -> Offsets:
-        """(S + 1,) Where each state's pairs start."""
-        return group_offsets(self.pair_state, self.states)
+    def pair_state(self) -> Codes:
+        return np.repeat(np.arange(self.states, dtype=np.int32), np.diff(self.first))
 
     @cached_property
     def for_chains(self) -> csr_array | Floats:
         """`successors`, dense if small: SciPy takes longer to pick rows than LAPACK to factorise them."""
-        is_small = self.states <= SMALL and len(self.pair_state) * self.states <= MOST_DENSE
+        is_small = self.states <= SMALL and len(self.pairs) * self.states <= MOST_DENSE
         return self.successors.toarray() if is_small else self.successors
 
     def chain(self, choice: Codes, discount: float, tick: Tick) -> Chain:
@@ -97,7 +100,7 @@ class Decisions:
 
     def on_pairs(self, choice: Codes, by_state: Floats | float) -> Floats:
         """(S,) to (K,): each state's number, on the pair that it chose."""
-        by_pair = np.zeros(len(self.pair_state))
+        by_pair = np.zeros(len(self.pairs))
         by_pair[choice] = by_state
         return by_pair
 
@@ -128,6 +131,12 @@ class Decisions:
         for part in flows.reshape(-1, len(chances))[::-1]:
             chances = self._shares(part, chances)
         policy[self.pairs] = chances
+        return policy
+
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        policy = self.elsewhere.copy()
+        policy[self.pairs.take(choice)] = 1
+        policy[self.pairs[variables]] = chances
         return policy
 
     def balance(self, discount: float) -> csc_array:

@@ -1,8 +1,11 @@
 """The best policy for a discounted sum, by policy iteration from the last answer."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import isqrt
+from weakref import ref
 
 import numpy as np
 from scipy.sparse import csc_array, eye_array
@@ -29,6 +32,8 @@ CLEAR_LEAD = 100
 NOISE = 2e-15
 # Solves are refined once that error could hide this share of what a policy earns and spends.
 HIDDEN = 1e-8
+# The best mixture is mostly of the latest policies, so the occupancy of this many is kept.
+RECENT = 8
 
 
 class DiscountedPricer(Pricer):
@@ -37,16 +42,17 @@ class DiscountedPricer(Pricer):
 
     def __init__(self, decisions: Decisions, discount: float, tick: Tick, start: Codes | None = None) -> None:
         self.signals, self.equations = decisions.signals, decisions.states
-        self.usable = np.ones(len(decisions.pair_state), np.bool_)
+        self.usable = np.ones(len(decisions.pairs), np.bool_)
         self._decisions, self._discount, self._tick = decisions, discount, tick
         self._refines = False
         """Whether values far below the largest must be accurate too."""
         self.choice = decisions.best_pairs(self.signals[0]) if start is None else start
         """(S,) The pair that the last best policy takes in each state."""
-        self._chain = self._chain_of(self.choice)
+        self._chain = decisions.chain(self.choice, discount, tick)
         self._reward = self.signals[0]
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
         self._backward = False
+        self._recent: deque[Floats] = deque(maxlen=RECENT)
         self._precise = PreciseSolver(decisions, discount, tick)
         self._precise_ties: Flags | None = None
         """Set if the last answer was beyond floats."""
@@ -79,9 +85,8 @@ class DiscountedPricer(Pricer):
         column = self._iterate(weights, precision, to_beat)
         if np.isfinite(column.bound):
             # A far-off prize or a rare disaster makes some values so large that their noise hides the rest.
-            turnover = self._occupancy @ (np.abs(weights) @ np.abs(self.signals.take(self.choice, axis=1)))
-            hidden = noise_in(self._values) * self._occupancy.sum()
-            was_refined, self._refines = self._refines, hidden > max(HIDDEN * turnover, precision)
+            hidden, was_refined = noise_in(self._values) * self._occupancy.sum(), self._refines
+            self._refines = hidden > precision and hidden > HIDDEN * self._turnover(weights)
             self._chain.refines = self._refines
             if self._refines and not was_refined:
                 column = self._iterate(weights, precision, to_beat)
@@ -100,6 +105,15 @@ class DiscountedPricer(Pricer):
     def policy(self, flows: Floats) -> Floats:
         return self._decisions.policy(flows, self.choice)
 
+    def last_choice(self) -> Codes:
+        return self.choice
+
+    def column_of(self, choice: Codes) -> Column | None:
+        return self._evaluate(choice, self._chain_of(choice))
+
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        return self._decisions.policy_of(choice, variables, chances)
+
     def flow_equations(self) -> tuple[csc_array, Floats]:
         return self._decisions.balance(self._discount), self._decisions.initial
 
@@ -108,38 +122,48 @@ class DiscountedPricer(Pricer):
 
     def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Column:
         initial = self._decisions.initial
-        self._reward = weights @ self.signals
+        self._reward = np.dot(weights, self.signals)
         if not self.usable.all():
             self._reward[~self.usable] = -np.inf
         reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
+        if self._stops_early and reduction and not self._values.any():
+            # With no values to go by, a sweep shows the way to a far-off prize, where a solve gives zeros.
+            self._values, choice = self._improve(self._values, self._values)
+            self._take(choice, weights)
         level_before = None
         # Rough evaluations can send the policy round in circles, so they get only so many turns.
         rough_turns = ROUGH_TURNS + isqrt(self._decisions.states)
         while True:
             self._tick()
-            values = self._chain.values(self._reward[self.choice], self._values, reduction)
+            values = self._chain.values(self._reward.take(self.choice), self._values, reduction)
             if not np.isfinite(values).all():
                 return self._column(np.inf)
+            if self._chain.is_exact:
+                reduction = 0.0
             margin = rounding_margin(values, refined=self._refines)
             self._values, choice = self._improve(values, margin)
             before = self.choice
             if loop := self._take(choice, weights):
                 return loop
             changed = self.choice is not before
-            rise, worth = self._values - values, float(initial @ self._values)
-            above = self._steps_ahead() * (rise - margin).max(initial=0)
-            below = self._steps_ahead() * (-rise - margin).max(initial=0)
-            added = float(self._occupancy @ np.abs(rise))
-            leads = self._occupancy.any() and worth - to_beat > max(added / ENOUGH, CLEAR_LEAD * precision)
             # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
-            stalled = level_before is not None and self._level(values) <= level_before
+            level = self._level(values) if reduction == 0 and changed else None
+            stalled = level is not None and level_before is not None and level <= level_before
             settled = reduction == 0 and (not changed or stalled)
-            if settled or (self._stops_early and (leads or above + below <= precision)):
-                return self._column(worth + above)
-            if leads:
-                return self._column(np.inf)
+            if settled or self._stops_early or to_beat < np.inf:
+                rise, worth = self._values - values, float(initial @ self._values)
+                leads = worth - to_beat > CLEAR_LEAD * precision and self._occupancy.any()
+                leads = leads and ENOUGH * (worth - to_beat) > self._occupancy @ np.abs(rise)
+                if settled or self._stops_early:
+                    above = (rise - margin).max(initial=0)
+                    below = 0.0 if settled or leads else -(rise + margin).min(initial=0)
+                    if settled or leads or above + below <= precision * (1 - self._discount):
+                        column = self._column(worth)
+                        return replace(column, bound=worth + self._steps_ahead() * above)
+                elif leads:
+                    return self._column(np.inf)
             if reduction == 0:
-                level_before = self._level(values)
+                level_before = level
             elif not changed or not (rough_turns := rough_turns - 1):
                 reduction = 0.0
 
@@ -155,13 +179,31 @@ class DiscountedPricer(Pricer):
         self._is_slow, self._precise_ties = step.is_slow, step.advantage >= 0
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
 
+        column = self._precise_column(choice)
+        return replace(column, bound=step.bias if np.isfinite(column.values).all() else np.inf)
+
+    def _evaluate(self, choice: Codes, chain: Chain) -> Column | None:
+        visits = chain.occupancy(self._decisions.initial, self._occupancy)
+        if not visits.sum() <= LONGEST_STAY:
+            with suppress(TooLargeError):
+                return self._precise_column(choice)
+        flows = partial(self._decisions.on_pairs, choice, visits)
+        return Column(self.signals.take(choice, axis=1) @ visits, flows, choice=lambda: choice)
+
+    def _precise_column(self, choice: Codes) -> Column:
+        decisions = self._decisions
+
         def flows() -> Floats:
             visits = self._precise.occupancy(choice)[1]
             return decisions.on_pairs(choice, np.maximum(visits, TINY * decisions.reached_by(choice)))
 
         with np.errstate(invalid="ignore", over="ignore"):  # the visits may be past the range of a float
             values = self.signals @ flows()
-        return Column(values, flows, step.bias if np.isfinite(values).all() else np.inf)
+        return Column(values, flows, choice=lambda: choice)
+
+    def _turnover(self, weights: Floats) -> float:
+        """All that the last policy earns and spends."""
+        return float(np.abs(weights) @ (np.abs(self.signals.take(self.choice, axis=1)) @ self._occupancy))
 
     def _seems_quick(self) -> bool:
         """Whether what was solved shows no sign of a long stay: few visits, all ending, and modest values."""
@@ -198,29 +240,38 @@ class DiscountedPricer(Pricer):
         from cmdpkit.markov.krylov import for_kernels
         from cmdpkit.planning.criteria.sweep import sweep
 
-        values, choice, self._backward = values.copy(), self.choice.copy(), not self._backward
+        values, choice = values.copy(), self.choice.copy()
         model = decisions.first.view(np.uint64), for_kernels(decisions.successors), self._discount
-        sweep(*model, self._reward, margin, values, choice.view(np.uint32), self._backward)
+        # In order, an improvement travels with the sweep, and a second is cheap beside an evaluation.
+        self._backward = not self._backward
+        for backward in [self._backward] if decisions.cyclic is None else [False, False]:
+            sweep(*model, self._reward, margin, values, choice.view(np.uint32), backward)
+            if np.array_equal(choice, self.choice):
+                break
         return values, choice
 
     def _chain_of(self, choice: Codes) -> Chain:
-        chain = self._decisions.chain(choice, self._discount, self._tick)
-        chain.refines = self._refines
-        return chain
+        return self._chain.with_rows(choice)
 
     def _column(self, bound: float) -> Column:
         decisions, choice, refines = self._decisions, self.choice, self._refines
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
 
+        self._recent.append(self._occupancy)
+        known = ref(self._occupancy)
+
         def flows() -> Floats:
             """Exactly the states that the policy can reach have flow, even where that is below rounding."""
-            chain = self._chain_of(choice)
-            chain.refines = refines
-            occupancy = chain.occupancy(decisions.initial)
+            if (occupancy := known()) is None:
+                chain = self._chain_of(choice)
+                chain.refines = refines
+                occupancy = chain.occupancy(decisions.initial)
             occupancy = np.maximum(occupancy, noise_in(occupancy, refined=refines))
             return decisions.on_pairs(choice, np.where(decisions.reached_by(choice), occupancy, 0))
 
-        return Column(self.signals.take(choice, axis=1) @ self._occupancy, flows, bound)
+        return Column(
+            self.signals.take(choice, axis=1) @ self._occupancy, flows, bound, choice=lambda: choice
+        )
 
 
 def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:
@@ -239,15 +290,20 @@ def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> P
 def warm_up() -> None:
     """Compile the kernels of the sweep and of the iterative solver, which no small problem reaches."""
     states, ones = np.arange(SMALL + 1, dtype=np.int32), np.ones(SMALL + 1)
-    model = Decisions(states, eye_array(len(ones), format="csr"), 0 * ones, ones[None], ones, ones > 0, ones)
+    model = Decisions(
+        np.arange(SMALL + 2), eye_array(len(ones), format="csr"), 0 * ones, ones[None], ones, states, ones
+    )
     DiscountedPricer(model, 0.5, no_tick).best(ones[:1], 0.0)
 
 
 def noise_in(solution: Floats, *, refined: bool = False) -> float:
     """The error that a solve may leave in any entry, however small."""
-    return float((REFINEMENT if refined else 1) * NOISE * np.abs(solution).max())
+    return float((REFINEMENT if refined else 1) * NOISE * max(solution.max(), -solution.min()))
 
 
 def rounding_margin(values: Floats, *, refined: bool = False) -> Floats:
     """(S,) An action must be better by more than this to count as better."""
-    return 4e-14 * np.abs(values) + noise_in(values, refined=refined)
+    margin = np.abs(values)
+    margin *= 4e-14
+    margin += noise_in(values, refined=refined)
+    return margin

@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import block_diag, csc_array, eye_array, kron, vstack
 
-from cmdpkit.common.arrays import Flags, Floats, Offsets, shares_of
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, shares_of
 from cmdpkit.markov.chain import Tick, compact
 from cmdpkit.markov.krylov import Indices, Matrix, for_kernels
 from cmdpkit.markov.recurrence import policy_matrix
@@ -39,8 +39,25 @@ class HorizonPricer(Pricer):
         values = self.signals @ self._visit(choice, self.signals.shape[1])
         # A policy has an entry for each step, so it is found again when needed and not kept.
         return Column(
-            values, lambda: self._visit(self._induct(weights, usable), len(usable)), float(weights @ values)
+            values,
+            lambda: self._visit(self._induct(weights, usable), len(usable)),
+            float(weights @ values),
+            choice=lambda: self._as_variables(self._induct(weights, usable)),
         )
+
+    def last_choice(self) -> Codes:
+        return self._as_variables(self._induct(self._weights, self.usable))
+
+    def column_of(self, choice: Codes) -> Column:
+        pairs = np.zeros((self._horizon, len(self._initial)), np.uint32)
+        pairs[:, self._space.has_actions] = (choice % self._space.pairs).reshape(self._horizon, -1)
+        values = self.signals @ self._visit(pairs, self.signals.shape[1])
+        return Column(values, lambda: self._visit(pairs, len(self.usable)), choice=lambda: choice)
+
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        policy = np.zeros(len(self.usable))
+        policy[choice], policy[variables] = 1, chances
+        return policy.reshape(self._horizon, -1)
 
     def tied(self) -> Flags:
         tied = np.zeros_like(self.usable)
@@ -68,8 +85,11 @@ class HorizonPricer(Pricer):
         return np.tile(self.signals, self._horizon // len(self._model.steps))
 
     def basis(self) -> Offsets:
-        choice = self._induct(self._weights, self.usable)[:, self._space.has_actions]
-        return (choice + self._space.pairs * np.arange(self._horizon)[:, None]).ravel()
+        return self.last_choice().astype(np.int64)
+
+    def _as_variables(self, pairs: Indices) -> Codes:
+        steps = self._space.pairs * np.arange(self._horizon, dtype=np.int32)[:, None]
+        return (pairs.view(np.int32)[:, self._space.has_actions] + steps).ravel()
 
     def _induct(self, weights: Floats, usable: Flags, tied: Flags | None = None) -> Indices:
         """(H, S) The best pair of each step and state. Marks the `tied` variables, if that is given."""

@@ -16,10 +16,12 @@ from cmdpkit.markov.elimination import (
     DIGITS,
     MOST_WORK,
     ZERO,
+    Conversion,
     Elimination,
     Row,
     TooLargeError,
     decimals,
+    floats,
     pair_rows,
     precision,
 )
@@ -84,7 +86,7 @@ class PreciseSolver:
         choice = np.where((advantage[best] > 0) | ~usable[choice], best, choice)
         return Improvement(choice, mean, total, keeps_gain, advantage, is_slow=stay > LONGEST_STAY)
 
-    def occupancy(self, choice: Codes) -> tuple[Floats, Floats]:
+    def occupancy(self, choice: Codes, convert: Conversion = floats) -> tuple[Floats, Floats]:
         """(S,) each: the long-run shares, and the visits until the chain ends or comes to a reference."""
         initial = self._decisions.initial
         with precision():
@@ -94,7 +96,7 @@ class PreciseSolver:
                 solved = Elimination(
                     [self._rows[pair] for pair in choice.tolist()], self._tick, self._references
                 )
-            return solved.long_run(initial), solved.visits(initial)
+            return solved.long_run(initial, convert), solved.visits(initial, convert)
 
     def stationary(self, choice: Codes) -> Floats:
         """(S,) The long-run share of each state within its class."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
-from cmdpkit.common.arrays import Flags, Floats, Offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 
 # An action whose value is this close to the best, beside the size of the values, is tied with it.
 TIE = 1e-9
@@ -27,6 +27,10 @@ class Column:
     """Under `total`, one step of a loop that never ends the episode. Any multiple of it may be added."""
     settles_in: int | None = None
     """Under `average`, a bit for each state of the one class that every start leads to, or else 0."""
+    choice: Callable[[], Codes] | None = None
+    """Its variable in each state, if it never randomises."""
+    log_flows: Callable[[], Floats] | None = None
+    """For a policy whose rarest flows may be past the range of a float."""
 
 
 class Pricer(ABC):
@@ -38,6 +42,8 @@ class Pricer(ABC):
     """How many flow equations there are."""
     usable: Flags
     """(V,) The variables that a policy may use."""
+    blocks = 1
+    """How many variables each action has, in blocks of equal length. A choice is among the first."""
     is_multichain = False
     """Whether any mixture may fail to be the flows of a stationary policy."""
 
@@ -52,6 +58,25 @@ class Pricer(ABC):
     @abstractmethod
     def policy(self, flows: Floats) -> Floats:
         """The policy with these flows, over the problem's pairs. Where there are none, the last best."""
+
+    @abstractmethod
+    def last_choice(self) -> Codes:
+        """The variable that the last best policy takes in each state, or in each state at each step."""
+
+    @abstractmethod
+    def column_of(self, choice: Codes) -> Column | None:
+        """None if the criterion does not admit the policy that takes these variables."""
+
+    @abstractmethod
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        """Over the problem's pairs: the policy that takes `choice`, but gives the variables these chances."""
+
+    def log_visits(self, column: Column, choice: Codes, states: Offsets | slice = slice(None)) -> Floats:
+        """(blocks, states) The logarithms of the flows of a column, on the variables of its `choice`."""
+        if column.log_flows:
+            return column.log_flows().reshape(self.blocks, -1)[:, choice[states]]
+        with np.errstate(divide="ignore"):
+            return np.log(column.flows().reshape(self.blocks, -1)[:, choice[states]])
 
     @abstractmethod
     def flow_equations(self) -> tuple[csc_array, Floats]:

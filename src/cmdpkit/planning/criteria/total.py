@@ -48,12 +48,15 @@ class TotalPricer(DiscountedPricer):
         """`start` holds a pair for each state, and ends every episode."""
         super().__init__(decisions, 1.0, tick, start)
         self._always_ends = bool(decisions.can_end.all())
-        self._occupancy = self._chain.occupancy(decisions.initial)
 
     def uniform_column(self) -> Column:
         average, matrix = self._decisions.uniform_walk(self.usable)
         flows = Chain(matrix, tick=self._tick).occupancy(self._decisions.initial) @ average
         return Column(self.signals @ flows, lambda: flows)
+
+    def column_of(self, choice: Codes) -> Column | None:
+        chain = self._chain_of(choice)
+        return self._evaluate(choice, chain) if chain.is_sure_to_end(self._decisions.can_end) else None
 
     def may_be_disconnected(self, columns: Sequence[Column], *, from_whole_lp: bool) -> bool:
         return from_whole_lp or any(column.is_loop for column in columns)
@@ -124,7 +127,7 @@ class TotalPricer(DiscountedPricer):
             gain = recurrence.per_class(stationary * (reward - BREAK_EVEN * turnover))
             if gain.max() > 0:
                 flows = decisions.on_pairs(choice, stationary * (recurrence.label == gain.argmax()))
-                return Column(self.signals @ flows, flows.copy, is_loop=True)
+                return Column(self.signals @ flows, flows.copy, is_loop=True, choice=choice.copy)
             choice[recurrence.recurrent] = self.choice[recurrence.recurrent]
         return None
 

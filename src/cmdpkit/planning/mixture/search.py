@@ -64,11 +64,13 @@ class MixtureSearch:
             columns.append(self.price(0 * goal.objective, np.inf))
         return _ColumnGeneration(self, goal, columns, first.bound, watch).run()
 
-    def optimise_near(self, goal: Goal, starts: Sequence[Column]) -> Optimum:
+    def optimise_near(
+        self, goal: Goal, starts: Sequence[Column], watch: Callable[[Optimum], None] | None = None
+    ) -> Optimum:
         """For starts that are nearly best. Pricing without the budgets first would lead the pricer away."""
         if self.method == "linear_program" or not len(goal.limits):
-            return self.optimise(goal, starts)
-        return _ColumnGeneration(self, goal, list(starts), np.inf, None).run()
+            return self.optimise(goal, starts, watch)
+        return _ColumnGeneration(self, goal, list(starts), np.inf, watch).run()
 
     def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Column:
         self.rounds += 1
@@ -119,10 +121,7 @@ class _ColumnGeneration:
         search, goal, seeks_objective = self._search, self._goal, self._program.seeks_objective
         priced, ceiling = np.full(len(goal.objective), np.nan), np.inf
         while isinstance(vertex := self._program.solve(), Vertex):
-            self._mixture = [
-                (vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)
-            ]
-            so_far = self._answer("limit_reached", vertex.prices)
+            so_far = self._mix(vertex)
             if seeks_objective:
                 allowed = search.tolerance * goal.scale_of(so_far.values)
             else:
@@ -151,6 +150,10 @@ class _ColumnGeneration:
                 return vertex, True
             self._add(column)
         return vertex, False
+
+    def _mix(self, vertex: Vertex) -> Optimum:
+        self._mixture = [(vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)]
+        return self._answer("limit_reached", vertex.prices)
 
     def _add(self, column: Column) -> None:
         if np.isfinite(column.values).all():
