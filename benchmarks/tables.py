@@ -1,4 +1,4 @@
-"""Reading a large log, beside pandas.read_csv and a group-by. Usage: python -m benchmarks.tables [ROWS]"""
+"""Reading a large log, beside pandas with a group-by or a sort. Usage: python -m benchmarks.tables [ROWS]"""
 
 import gzip
 import sys
@@ -17,6 +17,27 @@ from benchmarks.measure import in_fresh_process, print_table, timed
 
 EPISODE_LENGTH = 20
 FORMS = ("CSV", "CSV, text labels, shuffled", "CSV, decimal commas", "gzipped CSV", "Parquet")
+FEATURES = [f"x{number}" for number in range(30)]
+FEATURE_FORMS = (
+    "CSV, 30 features",
+    "CSV, 30 features with next_ columns",
+    "CSV, 30 features with gaps and text, shuffled",
+    "Parquet, 30 features with next_ columns",
+)
+
+
+def feature_log(rows: int, form: str) -> pa.Table:
+    """Numbers with every digit of a float. With gaps a tenth are missing, and every fifth is text."""
+    rng, table = np.random.default_rng(0), random_log(rows).drop_columns(["state", "next_state"])
+    for number, name in enumerate(FEATURES):
+        values = rng.normal(size=rows + 1)
+        column = pa.array(values, mask=rng.random(rows + 1) < 0.1 if "gaps" in form else None)
+        if "text" in form and number % 5 == 0:
+            column = pa.array(["low", "middle", "high"]).take(np.digitize(values, [-1, 1]))
+        table = table.append_column(name, column[:-1])
+        if "next_" in form:
+            table = table.append_column(f"next_{name}", column[1:])
+    return table.take(rng.permutation(rows)) if "shuffled" in form else table
 
 
 def random_log(rows: int) -> pa.Table:
@@ -39,8 +60,8 @@ def random_log(rows: int) -> pa.Table:
 
 
 def write_log(path: Path, rows: int, form: str) -> None:
-    table = random_log(rows)
-    if form == "Parquet":
+    table = feature_log(rows, form) if "features" in form else random_log(rows)
+    if "Parquet" in form:
         parquet.write_table(table, path)
         return
     changed = {}
@@ -61,16 +82,19 @@ def with_pandas(path: Path, form: str) -> float:
 
     def count() -> None:
         options = {"sep": ";", "decimal": ","} if "commas" in form else {}
-        if form == "Parquet":
+        if "Parquet" in form:
             frame = pd.read_parquet(path)
         else:
             frame = pd.read_csv(path, compression="gzip" if "gzip" in form else None, **options)
-        frame.groupby(["state", "action", "next_state"]).size()
+        if "features" in form:
+            frame.sort_values(["episode", "step"])
+        else:
+            frame.groupby(["state", "action", "next_state"]).size()
 
     return timed(count)[0]
 
 
-def with_cmdpkit(path: Path, rows: int) -> tuple[float, float]:
+def with_cmdpkit(path: Path, rows: int, form: str) -> tuple[float, float]:
     """Seconds to read, and the longest that another thread had to wait meanwhile."""
     from cmdpkit.tables.logs.reading import read_log
 
@@ -82,7 +106,7 @@ def with_cmdpkit(path: Path, rows: int) -> tuple[float, float]:
 
     threading.Thread(target=tick).start()
     try:
-        seconds, log = timed(lambda: read_log(path))
+        seconds, log = timed(lambda: read_log(path, features=FEATURES if "features" in form else None))
     finally:
         finished.set()
     assert len(log) == rows
@@ -95,7 +119,7 @@ def measure(rows: int, forms: tuple[str, ...] = FORMS) -> Iterator[dict[str, obj
             path = Path(folder) / "log"
             in_fresh_process(write_log, path, rows, form)
             baseline, baseline_memory = in_fresh_process(with_pandas, path, form)
-            (seconds, stall), memory = in_fresh_process(with_cmdpkit, path, rows)
+            (seconds, stall), memory = in_fresh_process(with_cmdpkit, path, rows, form)
             yield {
                 "File": form,
                 "Rows": rows,
@@ -112,6 +136,7 @@ def measure(rows: int, forms: tuple[str, ...] = FORMS) -> Iterator[dict[str, obj
 def main() -> None:
     rows = int(sys.argv[1]) if sys.argv[1:] else 10_000_000
     print_table("Reading a log", (*measure(rows // 10, FORMS[:1]), *measure(rows)))
+    print_table("Reading a log with features", measure(rows // 5, FEATURE_FORMS))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -97,12 +98,15 @@ def _flag_codes(numbers: Floats) -> Floats:
 
 def _stored_numbers(cells: Any) -> Floats | None:
     """None unless the cells are held as numbers or flags already."""
-    if hasattr(cells, "iloc"):
+    if hasattr(cells, "iloc") and cells.dtype != object:
         return cells.to_numpy(np.float64, na_value=np.nan) if cells.dtype.kind in "biuf" else None
-    if isinstance(cells, Sequence):
-        return np.array(cells, np.float64) if set(map(type, cells)) <= {bool, float, type(None)} else None
-    array = np.asarray(cells)
-    return array.astype(np.float64) if array.dtype.kind in "biuf" and array.ndim == 1 else None
+    values = cells if isinstance(cells, Sequence) else np.asarray(cells)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.astype(np.float64) if values.dtype.kind in "biuf" and values.ndim == 1 else None
+    with suppress(OverflowError):
+        if set(map(type, values)) <= {bool, int, float, np.float64, type(None)}:
+            return np.array(values, np.float64)
+    return None
 
 
 def _distinct(cells: Any) -> tuple[list[Any], Offsets]:

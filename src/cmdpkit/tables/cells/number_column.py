@@ -24,10 +24,12 @@ from cmdpkit.tables.common.table import (
     looked_up,
     matches,
     narrowed,
+    pooled,
     to_arrow,
     to_numpy,
 )
 
+GATHERED_VALUES = 2**17
 _FLAGS = ("terminated", "truncated")
 # In a signal, a letter may mean anything: T is also a trace of rain.
 _FLAG_LETTERS = {1.0: FLAG_WORDS[1.0] + "|t|y", 0.0: FLAG_WORDS[0.0] + "|f|n"}
@@ -53,6 +55,8 @@ class NumberColumn:
         self._readings: dict[str, list[Floats]] = {mark: [] for mark in (".," if delimiter else ".")}
         """For each decimal mark that still fits, the values of each batch's different cells."""
         self._codes: list[Codes | None] = []
+        self._gathered = self._loose_values = 0
+        """How many of the batches `_gather` has seen to, and how many values the later ones hold."""
         self._misfits: list[_Cell] = []
         """The cell that ruled out each other mark."""
         self._ambiguous: dict[str, _Cell] = {}
@@ -74,6 +78,7 @@ class NumberColumn:
         if not pa.types.is_dictionary(column.type):
             self._readings["."].append(stored_numbers(column, as_printed=self._role != "feature"))
             self._codes.append(None)
+            self._gather()
             return
         texts, codes = distinct_cells(column)
         texts = pc.utf8_trim_whitespace(texts)
@@ -100,6 +105,20 @@ class NumberColumn:
             self._has_bare = self._has_bare or bool(matches(texts, f"-?{_LEADING}").any())
             if self._ambiguous and not self._has_padded:
                 self._has_padded = bool(matches(texts, ".*[.,]..0").any())
+        self._gather()
+
+    def _gather(self) -> None:
+        """Join the latest batches. The small pieces of many columns lie so mixed that none could be freed."""
+        if len(self._readings) != 1:
+            return
+        [values], start = self._readings.values(), self._gathered
+        self._loose_values += len(values[-1])
+        if self._loose_values >= GATHERED_VALUES:
+            parts = list(zip(values[start:], self._codes[start:], strict=True))
+            # Few different values take less room as they are.
+            if sum(len(each if codes is None else codes) for each, codes in parts) < 2 * self._loose_values:
+                values[start:], self._codes[start:] = [looked_up(parts, np.float64)], [None]
+            self._gathered, self._loose_values = len(values), 0
 
     def finish(self, marks_elsewhere: Set[str]) -> tuple[Floats, str]:
         """The values, and the decimal mark that gave them. Raises unless there is one way to read them."""
@@ -153,8 +172,8 @@ class NumberColumn:
         # Most columns hold bare numbers with at most one kind of mark, and need no patterns.
         if len(held) < 2 and (fitting := [mark for mark in held or ".," if mark in self._readings]):
             with suppress(pa.ArrowInvalid):
-                values = (pc.replace_substring(texts, ",", ".") if "," in held else texts).cast(pa.float64())
-                plain = dict.fromkeys(fitting, (to_numpy(values), np.zeros(len(texts), np.bool_)))
+                values = _bare_numbers(pc.replace_substring(texts, ",", ".") if "," in held else texts)
+                plain = dict.fromkeys(fitting, (values, np.zeros(len(texts), np.bool_)))
         return {mark: plain.get(mark) or self._read_with(mark, texts) for mark in self._readings}
 
     def _read_with(self, mark: str, texts: pa.Array) -> tuple[Floats, Flags]:
@@ -181,6 +200,18 @@ class NumberColumn:
             found = others[matches(texts.take(to_arrow(others)), pattern)]
             values[found], known[found] = value, True
         return values, ~known
+
+
+def _bare_numbers(texts: pa.Array) -> Floats:
+    """Raises ArrowInvalid unless each text is a number as Arrow writes them, or marks a missing one."""
+    # Such marks are short, and so are few of the different numbers.
+    short = np.flatnonzero(to_numpy(pc.binary_length(texts)) <= len("null"))
+    missing = short[matches(texts.take(to_arrow(short)), MISSING_WORDS)] if len(short) else short
+    if not len(missing):
+        return to_numpy(texts.cast(pa.float64()))
+    filled, values = np.delete(np.arange(len(texts)), missing), pooled(len(texts))
+    values[missing], values[filled] = np.nan, to_numpy(texts.take(to_arrow(filled)).cast(pa.float64()))
+    return values
 
 
 def stored_numbers(column: pa.Array, *, as_printed: bool = False) -> Floats:

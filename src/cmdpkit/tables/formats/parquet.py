@@ -20,6 +20,8 @@ from cmdpkit.tables.formats.frames import from_arrow
 BYTES_PER_NUMBER = 8
 # Arrow cannot read these as a dictionary.
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+# With no buffer, Arrow holds a whole row group of every column at once.
+_BUFFER_BYTES = 2**16
 _LABEL_ROLES = ("state", "next_state", "action")
 _DAMAGE = (pa.ArrowException, OSError, KeyError, UnicodeDecodeError, binascii.Error)
 
@@ -53,7 +55,9 @@ def read_parquet(path: Path, mapping: ColumnMapping, max_bytes: int, is_vector: 
         )
         widest_row += sum(max(column.length, 0) for column in metadata.schema)
         as_dictionary = sorted(flat.difference(plain))
-        file = parquet.ParquetFile(pa.OSFile(str(path)), read_dictionary=as_dictionary, pre_buffer=False)
+        file = parquet.ParquetFile(
+            pa.OSFile(str(path)), read_dictionary=as_dictionary, pre_buffer=False, buffer_size=_BUFFER_BYTES
+        )
         encoded = _encoded_types(metadata)
     names = [field.name for field in fields]
     _refuse_nested_endings(names, ignored)

@@ -44,7 +44,7 @@ def refuse_weighted_rows(contents: Contents, mapping: ColumnMapping) -> None:
         return
     state = situation_codes(contents) if contents.features else contents.codes["state"]
     # Measurements differ in every row, whatever a row stands for.
-    if contents.features and 2 * (state.max() + 1) > len(state):
+    if contents.features and 2 * len(np.unique(state)) > len(state):
         return
     pair = pair_of_rows(state, contents.codes["action"])
     for name in suspects:

@@ -4,20 +4,17 @@ While the rows are put in order, `state` and `next_state` are codes that are equ
 the checks of a log with labels serve here too. Only then are the values gathered, once.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
 from cmdpkit.common.arrays import Codes, Flags, Floats
 from cmdpkit.common.labels import preview
-from cmdpkit.data.digests import Hashes, blocks, number_hashes, row_hashes
+from cmdpkit.data.digests import blocks, number_hashes, row_hashes
 from cmdpkit.data.features import Features
 from cmdpkit.data.transitions import NO_STATE
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.contents import Contents
 from cmdpkit.tables.cells.label_column import EMPTY
-from cmdpkit.tables.common.table import to_arrow, to_numpy
 
 
 def code_situations(contents: Contents) -> None:
@@ -26,16 +23,15 @@ def code_situations(contents: Contents) -> None:
     if not paired:
         contents.codes["state"] = np.zeros(len(contents), np.int32)
         return
-    own = _hashes(cells.own for cells in paired.values())
-    following = _hashes(cells.following for cells in paired.values() if cells.following is not None)
-    empty = _hashes(np.full(1, np.nan) for _ in paired)
-    codes = _codes(np.concatenate([empty, own, following])) + np.int32(EMPTY)
-    contents.codes["state"], contents.codes["next_state"] = np.split(codes[1:], 2)
+    contents.codes["state"] = _codes([cells.own for cells in paired.values()])
+    contents.codes["next_state"] = _codes(
+        [cells.following for cells in paired.values() if cells.following is not None]
+    )
 
 
 def situation_codes(contents: Contents) -> Codes:
     """By all the features."""
-    return _codes(_hashes(cells.own for cells in contents.features.values()))[contents.places]
+    return _codes([cells.own for cells in contents.features.values()])[contents.places]
 
 
 def admit_missing(contents: Contents, stops: Flags) -> None:
@@ -103,16 +99,11 @@ def _partly_unknown(contents: Contents, last: Flags, ended: Flags, *, is_ordered
     return last
 
 
-def _hashes(columns: Iterable[Floats]) -> Hashes:
-    held = list(columns)
-    parts = [_block_hashes([values[rows] for values in held]) for rows in blocks(len(held[0]))]
-    return np.concatenate(parts)
-
-
-def _block_hashes(columns: list[Floats]) -> Hashes:
-    return row_hashes(*map(number_hashes, columns))
-
-
-def _codes(hashes: Hashes) -> Codes:
-    """From 0, in order of first appearance."""
-    return to_numpy(to_arrow(hashes).dictionary_encode().indices)
+def _codes(columns: list[Floats]) -> Codes:
+    """Hashes, or EMPTY. Rows are compared only with their neighbours, so 30 bits tell them apart."""
+    codes = np.empty(len(columns[0]), np.int32)
+    empty = row_hashes(*(number_hashes(np.full(1, np.nan)) for _ in columns))
+    for rows in blocks(len(codes)):
+        hashes = row_hashes(*(number_hashes(values[rows]) for values in columns))
+        codes[rows] = np.where(hashes == empty, EMPTY, (hashes >> np.uint64(34)).astype(np.int32))
+    return codes
