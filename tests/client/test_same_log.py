@@ -34,6 +34,8 @@ VALUES = LABELS | {
     "flag with gaps": lambda codes: pd.Series(codes > 1, dtype="boolean").mask(codes == 0),
     "dates": lambda codes: pd.Series(pd.to_datetime(codes, unit="D")),
     "dicts": lambda codes: pd.Series([{"at": [code / 3, 1], "lamp": "ab"[code % 2]} for code in codes]),
+    "matrices": lambda codes: pd.Series(list(np.ones((len(codes), 2, 2)) * codes[:, None, None] / 3)),
+    "empty categorical": lambda codes: pd.Series([None] * len(codes), dtype="category"),
     "empty": lambda codes: pd.Series([None] * len(codes)),
 }
 STEPS = [

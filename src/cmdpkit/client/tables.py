@@ -69,7 +69,7 @@ def _parquet(table: Table) -> IO[bytes]:
     batches = [list(map(_plain, batch.columns)) for batch in table.batches]
     columns = [_joined(parts) for parts in zip(*batches, strict=True)]
     columns = [
-        column.dictionary_encode() if name in table.categorical else column
+        column.dictionary_encode() if name in table.categorical and column.type != pa.null() else column
         for name, column in zip(table.names, columns, strict=False)
     ]
     file = io.BytesIO()

@@ -87,7 +87,9 @@ class FeatureColumn:
             self._check_categories(texts, codes, rows)
             self.notes, values = notes, np.arange(len(labels), dtype=np.float64)
         values = np.append(values, np.nan)  # EMPTY indexes the NaN
-        return FeatureCells(labels, *(values.take(each, out=pooled(len(each))) for each in codes))
+        return FeatureCells(
+            labels if len(texts) else None, *(values.take(each, out=pooled(len(each))) for each in codes)
+        )
 
     def _numbers(self, column: CellsBothWays, rows: Codes, marks_elsewhere: Set[str]) -> Floats:
         values, mark = column.numbers.finish(marks_elsewhere)

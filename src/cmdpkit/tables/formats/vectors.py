@@ -28,6 +28,8 @@ def vector_of_values(values: Sequence[object]) -> pa.Array | None:
     first = next((value for value in values if value is not None), None)
     if isinstance(first, list | tuple | dict | np.ndarray):
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+            if isinstance(first, np.ndarray) and first.ndim > 1:
+                values = [value.ravel() if isinstance(value, np.ndarray) else value for value in values]
             return vector_of(pa.array(values, from_pandas=True))
     return None
 

@@ -13,12 +13,14 @@ import numpy as np
 
 from cmdpkit.common.arrays import Codes, Offsets
 from cmdpkit.data.digests import Hashes, label_hashes, number_hashes, row_hashes, state_hashes
+from cmdpkit.data.episodes import Episodes
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 
 FALSE_ALARM = 1e-8
 # Fewer shared rows change no verdict, and in a very small file could pass the test by accident.
 LEAST_SHARED = 5
+RUN_ROWS = 24
 
 
 def refuse_repeats(log: Log, starts: Offsets, names: Sequence[str]) -> None:
@@ -42,12 +44,26 @@ def refuse_repeats(log: Log, starts: Offsets, names: Sequence[str]) -> None:
         first = log.episode_first[:-1]
         episode = np.add.reduceat(row_hashes(row, log.steps.astype(np.uint64), row), first)
         levels.append(("episodes", episode, file[first], (situation[first],)))
+    levels.append(("runs of rows", *_runs(row, choice, file)))
     for units, content, origin, contexts in levels:
         for (one, other), count in _overlaps(content, origin).items():
             # The same people may come back. Then some of them also meet another action or outcome.
             differs = ~np.isin(content, np.intersect1d(content[origin == one], content[origin == other]))
             if not any((one, other) in _overlaps(each[differs], origin[differs]) for each in contexts):
                 raise _error(f"{names[other]} repeats at least {count:,} {units} of {names[one]}")
+
+
+def _runs(row: Hashes, choice: Hashes, file: Codes) -> tuple[Hashes, Codes, tuple[Hashes, ...]]:
+    """Among few states every row recurs, but a run of them does not. Equal rows are cut into equal runs."""
+    latest = row_hashes(*(np.roll(choice, back) for back in range(4)))
+    first = np.flatnonzero((latest % np.uint64(RUN_ROWS) == 0) | np.r_[True, np.diff(file) != 0])
+    place = Episodes(np.append(first, len(row))).step.astype(np.uint64)
+    # In a sorted file, a run of a few different rows can match another file's by chance, and never its own.
+    varied = np.add.reduceat(choice != np.roll(choice, 1), first) >= RUN_ROWS // 2
+    content, context = (
+        np.add.reduceat(row_hashes(each, place, each), first)[varied] for each in (row, choice)
+    )
+    return content, file[first[varied]], (context,)
 
 
 def _overlaps(hashes: Hashes, file: Codes) -> dict[tuple[int, int], int]:
