@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from cmdpkit.data.digests import batch_digests
@@ -9,6 +10,7 @@ from cmdpkit.tables.logs.reading import read_log
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.encoding.records import load_log
 from cmdpkit_app.store.sql.database import Database
+from tests.store.test_stored_databases import open_stored
 from tests.tables.helpers import FEATURES, steps_of, ward
 
 NAMED = {"features": json.dumps(FEATURES)}
@@ -84,3 +86,15 @@ def test_a_preview_summarises_each_column(service):
     summaries = post(service, ward(), path="datasets/preview")["summaries"]
     assert [each["name"] for each in summaries if each["feature"]] == ["step", *FEATURES, "reward"]
     assert all(bool(each["histogram"]) != bool(each["commonest"]) for each in summaries)
+
+
+def test_a_dataset_that_the_first_release_stored_can_be_extended(tmp_path):
+    api, said = open_stored("0002", tmp_path)
+    with api:
+        with api.database.read() as connection:
+            old = load_log(connection, said["ids"]["dataset"])
+        more = pd.DataFrame(old.columns()).assign(pay=123.0)
+        new = post(api, more, extends=said["ids"]["dataset"])
+        with api.database.read() as connection:
+            assert batch_digests(load_log(connection, new["id"]))[0] == batch_digests(old)[0]
+    assert new["file_rows"] == [len(old)] * 2
