@@ -5,6 +5,7 @@ anything: when there is no room, the call raises, and the work is later run agai
 """
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -24,6 +25,8 @@ def require_memory(size: float) -> None:
 
 def share_one_heap() -> None:
     """Call it before threads start. glibc gives each its own heap, and each keeps what it once needed."""
+    # Arrow's own allocator sets 1 GB aside, and aborts the process under a cap that does not allow it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if glibc := _glibc():
         glibc.mallopt(_M_ARENA_MAX, 1)
 

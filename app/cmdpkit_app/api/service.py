@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -12,9 +13,9 @@ from sqlalchemy import Connection
 
 from cmdpkit_app.api.bodies import Body
 from cmdpkit_app.api.disks import Disks
-from cmdpkit_app.api.memory_limit import MemoryLimit
 from cmdpkit_app.api.metrics import Metrics
 from cmdpkit_app.api.waiter import JobWaiter
+from cmdpkit_app.api.work.memory_limit import MemoryLimit
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.erasing import erase, erase_leftovers
 from cmdpkit_app.store.sql.database import UNAVAILABLE, Database
@@ -25,7 +26,8 @@ T = TypeVar("T")
 
 LOOK_UPS_AT_ONCE = 8
 LOOK_UP_SECONDS = 5
-FIRST_ERASING_PAUSE = 1
+# A run of deletions shares one pass.
+ERASING_PAUSE = 10
 LONGEST_ERASING_PAUSE = 600
 
 
@@ -41,7 +43,7 @@ class Service:
         self._memory = MemoryLimit(settings, self.database)
         self._look_ups = CapacityLimiter(LOOK_UPS_AT_ONCE)
         self._turns: WeakValueDictionary[str, Lock] = WeakValueDictionary()
-        self._has_leftovers = asyncio.Event()
+        self._has_deleted = asyncio.Event()
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         """`work(database, *arguments)`, under the limit on memory. For all whose cost depends on its input.
@@ -49,10 +51,6 @@ class Service:
         It may be run in another process, so it is a function of a module, and its arguments are plain values.
         """
         return await self._memory.run(partial(_with_bodies_read, work, arguments))
-
-    async def read_table(self, work: Callable[[], T]) -> T:
-        """As `run`, for a closure. That stays in this process, however much it needs."""
-        return await self._memory.run(lambda _: work(), may_move=False)
 
     def turn_of(self, resource_id: str) -> Lock:
         """For changes to one thing, which would otherwise take memory and threads only to lose a race."""
@@ -65,25 +63,28 @@ class Service:
 
     async def erase(self, owner_ids: Iterable[str]) -> None:
         """Call it once these are deleted. What cannot be done now is left to `keep_erasing`."""
-        try:
+        with suppress(*UNAVAILABLE):
             await to_thread.run_sync(erase, self.database, owner_ids)
-        except UNAVAILABLE:
-            self._has_leftovers.set()
+        self._has_deleted.set()
 
     async def keep_erasing(self) -> None:
-        """Runs while the app does, and first finishes whatever an earlier process left."""
-        pause = FIRST_ERASING_PAUSE
+        """Runs while the app does: once for what an earlier process left, and then after deletions."""
+        pause = ERASING_PAUSE
         while True:
-            self._has_leftovers.clear()
+            await asyncio.sleep(pause)
+            self._has_deleted.clear()
             try:
                 await to_thread.run_sync(erase_leftovers, self.database)
-            except UNAVAILABLE as error:
+            except Exception as error:
                 logger.warning("deleted data is yet to be erased", extra={"cause": repr(error)})
-                await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_ERASING_PAUSE)
             else:
-                pause = FIRST_ERASING_PAUSE
-                await self._has_leftovers.wait()
+                pause = ERASING_PAUSE
+                await self._has_deleted.wait()
+
+    async def close(self) -> None:
+        await self._memory.close()
+        self.database.close()
 
     async def look_up(self, query: Callable[[Connection], T]) -> T:
         """Run a small query. Raises TimeoutError, rather than hang, if the database is frozen."""

@@ -1,7 +1,6 @@
 """From an uploaded file to what the table readers take."""
 
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -72,12 +71,6 @@ class FileForm(Sent):
     """A table: CSV or TSV (plain or gzipped), Parquet, JSON Lines or xlsx."""
 
 
-def read_upload(upload: UploadFile, read: Callable[..., T], service: Service) -> T:
-    """For the work of `Service.read_table`."""
-    with tempfile.TemporaryDirectory(prefix="cmdpkit-", ignore_cleanup_errors=True) as folder:
-        return read_within_limits(read, _copy(upload, Path(folder, "table")), service.settings)
-
-
 async def store_upload(
     upload: UploadFile | Sequence[UploadFile],
     read: Callable[..., Any],
@@ -131,7 +124,6 @@ def _read_and_add(
 
 
 def _copy(upload: UploadFile, path: Path) -> Path:
-    upload.file.seek(0)
     with path.open("wb") as copy:
         shutil.copyfileobj(upload.file, copy, MB)
     return path

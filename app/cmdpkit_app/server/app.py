@@ -13,8 +13,10 @@ from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartParser
 from starlette.middleware.exceptions import ExceptionMiddleware
 
+from cmdpkit import limits
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.bodies import BodyLimitMiddleware
@@ -39,6 +41,8 @@ from cmdpkit_app.server.recording import RecordingMiddleware
 from cmdpkit_app.settings import Settings
 
 RESOURCES = (jobs, outputs, problems, datasets, policies, examples, learners, keys)
+# An uploaded file that is larger waits on disk. One upload may have a thousand.
+HELD_FILE_BYTES = 2**15
 # FastAPI would answer these two by itself. Any other error rises to the middleware.
 _ERROR_HANDLERS: dict[Any, Any] = {HTTPException: reply_to, RequestValidationError: reply_to}
 
@@ -46,6 +50,7 @@ _ERROR_HANDLERS: dict[Any, Any] = {HTTPException: reply_to, RequestValidationErr
 def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
     """The database must already be migrated. `wake` tells the workers that the queue has changed."""
     service = Service(settings, wake)
+    MultiPartParser.spool_max_size = HELD_FILE_BYTES
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -55,7 +60,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
         erasing = asyncio.create_task(service.keep_erasing())
         yield
         erasing.cancel()
-        service.database.close()
+        await service.close()
 
     app = FastAPIOffline(
         title="cmdpkit",
@@ -66,7 +71,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        form_limits={"max_files": 4, "max_fields": 8},
+        form_limits={"max_files": limits.MAX_FILES, "max_fields": 8},
         lifespan=lifespan,
         exception_handlers=_ERROR_HANDLERS,
         middleware=_middleware(service),

@@ -11,8 +11,14 @@ from cmdpkit_app.settings import Settings
 
 # How long a request that is under way may hold up a shutdown.
 REQUEST_GRACE_SECONDS = 10
+# Longer than clients and proxies keep an idle connection, so that none is closed just as they use it.
+KEEP_ALIVE_SECONDS = 125
 # After each system call, the event loop waits this long for a busy thread to give up the interpreter.
 SWITCH_SECONDS = 0.001
+# At Python's 700, parsing JSON of many small lists holds the interpreter three times as long.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# Each waiting client and each uploaded file holds one. macOS allows no more, and its default is 256.
+OPEN_FILES = 10_240
 
 
 class Server(uvicorn.Server):
@@ -28,6 +34,7 @@ class Server(uvicorn.Server):
                 access_log=False,
                 server_header=False,
                 ws="none",
+                timeout_keep_alive=KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
             )
         )
@@ -47,10 +54,22 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        _allow_many_open_files()
         sys.setswitchinterval(SWITCH_SECONDS)
         # A full collection stops every thread, and would spend most of its time on the imported code.
         gc.freeze()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._waiter.release_all()
         await super().shutdown(sockets)
+
+
+def _allow_many_open_files() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -25,6 +25,7 @@ def erase_leftovers(database: Database) -> None:
     with database.read() as connection:
         owner_ids = connection.scalars(headless).all()
     erase(database, owner_ids)
+    database.rewrite_if_small()
 
 
 def delete_in_steps(database: Database, key: Column[object], owned: ColumnElement[bool]) -> None:

@@ -95,7 +95,7 @@ class PolicyBlocks:
         """(S,) In any letter case."""
         require_memory(2 * self.states)
         text, blocks = text.casefold(), self._labels(connection, range(math.ceil(self.states / self.block)))
-        return np.concatenate([[text in label.casefold() for label in labels] for labels in blocks])
+        return np.concatenate([np.array([text in label.casefold() for label in labels]) for labels in blocks])
 
     def rows_in(
         self, connection: Connection, blocks: Sequence[int], states: Flags, span: range
@@ -187,8 +187,9 @@ class PolicyBlocks:
         values: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()
         }
+        columns: dict[str, Any] = rows | {"state": np.searchsorted(codes, rows["state"]).astype(np.int32)}
         del values["kind"]
-        return Policy(**values | rows | {"state": np.searchsorted(codes, rows["state"]).astype(np.int32)})
+        return Policy(**columns, **values)
 
 
 def _situations(rows: Rows, states: int) -> Offsets:

@@ -150,15 +150,17 @@ class Database:
                 self._on_file(self.file.enable_shrinking)
 
     def shrink(self) -> None:
-        """Give deleted data's space back, which leaves none of it in SQLite's files.
-
-        PostgreSQL vacuums itself.
-        """
+        """Take deleted data out of SQLite's files, and give its space back. PostgreSQL vacuums itself."""
         if self.file:
             with self._naming_a_full_disk():
                 self._on_file(self.file.enable_shrinking)
             while self.with_reserve(self._on_file, self.file.shrink_a_little):
                 sqlite_file.let_others_write()
+
+    def rewrite_if_small(self) -> None:
+        if self.file:
+            with self._naming_a_full_disk():
+                self._on_file(self.file.rewrite_if_small)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -28,6 +28,8 @@ RESERVE_BYTES = 4 * MB
 LEAST_FREE_BYTES = 2 * MB
 # How long emptying the log waits for readers. Writers wait meanwhile.
 READER_WAIT_MS = 500
+# Writers wait for a rewrite, and a worker's lease must outlast that wait on a slow disk.
+QUICK_REWRITE_BYTES = 128 * MB
 _INCREMENTAL = 2
 # SQLite reports a quota, or a limit on a file's size, as a failed write.
 _FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
@@ -106,8 +108,7 @@ class SqliteFile:
         """A file that was made without it, as by release 0.1.0, is rewritten once."""
         if _pragma(connection, "auto_vacuum") == _INCREMENTAL:
             return
-        pages = _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
-        size = pages * _pragma(connection, "page_size")
+        size = _used_bytes(connection)
         if self.free_bytes() < size + LEAST_FREE_BYTES:
             logger.warning("the database's file cannot shrink until its disk has room for a copy of its data")
             raise DiskFullError
@@ -116,6 +117,16 @@ class SqliteFile:
         connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
         connection.exec_driver_sql("VACUUM")
         with suppress(Timeout):
+            self.empty_log(connection)
+
+    def rewrite_if_small(self, connection: Connection) -> None:
+        """SQLite may leave a copy of a row's start in a page that it moved the row from.
+
+        About one deletion in a thousand leaves such a scrap, which only a rewrite removes.
+        """
+        # It makes two copies on the way.
+        if _used_bytes(connection) <= min(QUICK_REWRITE_BYTES, (self.free_bytes() - LEAST_FREE_BYTES) // 3):
+            connection.exec_driver_sql("VACUUM")
             self.empty_log(connection)
 
     def shrink_a_little(self, connection: Connection) -> bool:
@@ -143,6 +154,11 @@ class SqliteFile:
             return max(RESERVE_BYTES - self._reserve.stat().st_size, 0)
         except FileNotFoundError:
             return RESERVE_BYTES
+
+
+def _used_bytes(connection: Connection) -> int:
+    pages = _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
+    return pages * _pragma(connection, "page_size")
 
 
 def _pragma(connection: Connection, text: str) -> int:
