@@ -12,8 +12,9 @@ x-cmdpkit: &cmdpkit
   build: .
   init: true
   cap_drop: [ALL]
-  # Any other CMDPKIT_* setting goes in this file.
+  # Any other CMDPKIT_* setting goes in cmdpkit.env. One under `environment` could not be changed there.
   env_file:
+    - scripts/compose-defaults.env
     - path: cmdpkit.env
       required: false
 
@@ -30,7 +31,7 @@ x-after-migration: &after-migration
 services:
   api:
     <<: *cmdpkit
-    command: [cmdpkit, serve]
+    command: [cmdpkit, serve, --allow-host, api]
     environment:
       <<: *urls
       CMDPKIT_API_KEY: ${CMDPKIT_API_KEY:?put a key in .env}
@@ -46,14 +47,12 @@ services:
   worker:
     <<: *cmdpkit
     command: [cmdpkit, worker]
-    environment:
-      <<: *urls
-      CMDPKIT_WORKERS: ${JOBS_PER_WORKER:-2}
-      CMDPKIT_SHUTDOWN_SECONDS: 60
+    environment: *urls
     deploy:
       replicas: ${WORKER_REPLICAS:-1}
     depends_on: *after-migration
-    stop_grace_period: 80s
+    # A worker exits by itself after CMDPKIT_SHUTDOWN_SECONDS, so this only has to be longer.
+    stop_grace_period: 24h
     healthcheck:
       test: [CMD, cmdpkit, worker, --check]
       interval: 30s

@@ -87,15 +87,15 @@ class Program:
         # PostgreSQL's children leave the process group. The second pass finds any that were born meanwhile.
         for _ in range(2):
             self._frozen = self.family()
-            _send(self._frozen, signal.SIGSTOP)
+            _each(self._frozen, psutil.Process.suspend)
 
     def thaw(self):
-        _send(self._frozen, signal.SIGCONT)
+        _each(self._frozen, psutil.Process.resume)
 
     def kill(self):
         """As in a power cut: nothing gets a chance to clean up."""
         self.freeze()
-        _send(self._frozen, signal.SIGKILL)
+        _each(self._frozen, psutil.Process.kill)
         if self.process is not None:
             self.process.wait()
         wait_until(lambda: not any(map(is_alive, self._frozen)), f"{self.log.stem} to die")
@@ -123,7 +123,7 @@ def is_alive(process):
         return False
 
 
-def _send(processes, number):
+def _each(processes, action):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
+            action(process)

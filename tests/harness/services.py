@@ -9,11 +9,13 @@ Keyword arguments become settings: `Embedded(folder, job_seconds=1)` sets CMDPKI
 
 import os
 import secrets
+import subprocess
 import sys
 from contextlib import ExitStack
 
 import httpx
 
+from tests.harness.files import ROOT
 from tests.harness.processes import PATIENCE, Program, free_port, wait_until
 from tests.harness.servers import Postgres, Redis, running
 
@@ -33,6 +35,12 @@ def status_of(url):
         return httpx.get(url, timeout=10, verify=False, trust_env=False).status_code
     except httpx.TransportError:
         return None
+
+
+def run_smoke_test(url, key, **env):
+    """Without the installed packages, since it must need none."""
+    command = [sys.executable, "-S", ROOT / "scripts/smoke_test.py", url, key]
+    subprocess.run(command, env=os.environ | env, check=True)
 
 
 class Api(Program):

@@ -67,6 +67,7 @@ def _page(templates: Jinja2Templates, page: str) -> Callable[[Request], Awaitabl
     async def show(request: Request) -> Response:
         context = {
             "page": page,
+            "root": request.scope.get("root_path", ""),
             "modules": modules,
             "plotly": plotly_js.bundle(),
             "has_credentials": _may_be_signed_in(request),

@@ -1,5 +1,7 @@
 // The public HTTP API. The session's cookie authorises each call.
 
+import { withRoot } from "./root.js";
+
 export class ApiError extends Error {
   constructor(status, { detail, field }) {
     super(detail);
@@ -22,7 +24,7 @@ export function address(path, query = {}) {
 async function call(url, init) {
   let reply, text;
   try {
-    reply = await fetch(url, init);
+    reply = await fetch(withRoot(url), init);
     text = await reply.text();
   } catch {
     throw new ApiError(0, {

@@ -1,5 +1,7 @@
 // Building the page. A string always becomes a text node, so no label is ever read as HTML.
 
+import { withRoot } from "./root.js";
+
 export const byId = (id) => document.getElementById(id);
 
 const shown = (children) => children.flat(Infinity).filter((child) => child || child === 0);
@@ -12,6 +14,7 @@ export function el(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") Object.assign(node.style, value);
+    else if (name === "href" && value) node.setAttribute(name, withRoot(value));
     else if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
   }
@@ -25,7 +28,7 @@ export function fill(node, ...children) {
 
 export function icon(name) {
   const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  use.setAttribute("href", `/static/icons.svg#${name}`);
+  use.setAttribute("href", withRoot(`/static/icons.svg#${name}`));
   svg.classList.add("icon");
   svg.ariaHidden = "true";
   return fill(svg, use);

@@ -2,6 +2,7 @@
 
 import { post } from "./api.js";
 import { el, icon } from "./dom.js";
+import { withRoot } from "./root.js";
 
 // Each has its own words and shape, so that none rests on colour.
 export const VERDICTS = {
@@ -50,5 +51,5 @@ export const cancelJob = (job) => post(`/v1/jobs/${job.id}/cancel`);
 
 export async function runJob(request) {
   const job = await post("/v1/jobs", request);
-  location.assign(`/jobs/${job.id}`);
+  location.assign(withRoot(`/jobs/${job.id}`));
 }

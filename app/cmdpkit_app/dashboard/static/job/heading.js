@@ -5,6 +5,7 @@ import { byId, el, fill, icon } from "../common/dom.js";
 import { duration, when } from "../common/format.js";
 import { actionButton } from "../common/forms.js";
 import { cancelJob, finding, isFinished, jobName, shortId, STATES } from "../common/jobs.js";
+import { withRoot } from "../common/root.js";
 
 const WITHOUT_RESULT = {
   queued: "The job is waiting for a free worker.",
@@ -40,7 +41,7 @@ function showVerdict(job) {
 async function deleteJob(job) {
   if (!confirm("Delete this job, with its policy, certificate and curves? This cannot be undone.")) return;
   await remove(`/v1/jobs/${job.id}`);
-  location.assign("/");
+  location.assign(withRoot("/"));
 }
 
 function actions(job) {

@@ -4,6 +4,7 @@ import { find, get } from "../common/api.js";
 import { byId, el, fill } from "../common/dom.js";
 import { isFinished } from "../common/jobs.js";
 import { poll } from "../common/polling.js";
+import { pagePath } from "../common/root.js";
 import { adviceCard, nearestBudgetsCard, thinDataCard } from "./advice.js";
 import { behaviourCard } from "./behaviour.js";
 import { budgetsCard } from "./budgets.js";
@@ -17,7 +18,7 @@ import { verifyCard } from "./verify.js";
 
 const PAUSE_MS = 100;
 
-const path = `/v1${location.pathname}`;
+const path = `/v1${pagePath()}`;
 const curves = new Curves();
 let inputs, shownState;
 

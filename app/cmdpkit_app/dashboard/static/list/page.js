@@ -5,6 +5,7 @@ import { byId } from "../common/dom.js";
 import { isFinished } from "../common/jobs.js";
 import { Pager } from "../common/pager.js";
 import { poll } from "../common/polling.js";
+import { withRoot } from "../common/root.js";
 import { showRows } from "./rows.js";
 
 const PAGE_SIZE = 25;
@@ -43,11 +44,11 @@ export function start() {
   for (const select of byId("filters").elements) select.value = filters[select.name] ?? "";
   byId("filters").addEventListener("change", ({ target }) => {
     filters[target.name] = target.value;
-    history.replaceState(null, "", address("/", filters));
+    history.replaceState(null, "", withRoot(address("/", filters)));
     pager.reset();
     refresh();
   });
-  byId("compare").addEventListener("click", () => location.assign(`/compare?jobs=${[...ticked]}`));
+  byId("compare").addEventListener("click", () => location.assign(withRoot(`/compare?jobs=${[...ticked]}`)));
   byId("listing").append(pager.node);
   showTicked();
   return poll(refresh);

@@ -4,26 +4,28 @@ import json
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.harness.processes import Program, free_port, require_program
 from tests.harness.servers import Postgres, Redis, running
-from tests.harness.services import environment
+from tests.harness.services import environment, run_smoke_test
 
 ROOT = Path(__file__).parents[2]
 SECRETS = {name: secrets.token_hex(16) for name in ("CMDPKIT_API_KEY", "POSTGRES_PASSWORD", "REDIS_PASSWORD")}
 
 
-def compose_config(variables):
+def compose_config(variables, folder=ROOT):
     command = [require_program("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
     env = {"PATH": os.environ["PATH"], **variables}
-    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,21 @@ def test_no_secret_has_a_default(missing):
     config = compose_config({name: value for name, value in SECRETS.items() if name != missing})
     assert config.returncode != 0
     assert missing in config.stderr
+
+
+def test_settings_go_where_the_manual_says(services, tmp_path):
+    def worker_settings(**variables):
+        return json.loads(compose_config(SECRETS | variables, tmp_path).stdout)["services"]["worker"][
+            "environment"
+        ]
+
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    assert services["worker"]["environment"]["CMDPKIT_WORKERS"] == "2"
+    assert worker_settings(JOBS_PER_WORKER="5")["CMDPKIT_WORKERS"] == "5"
+    chosen = {"CMDPKIT_SHUTDOWN_SECONDS": "300", "CMDPKIT_WORKERS": "7", "CMDPKIT_ALLOWED_HOSTS": "a.test"}
+    (tmp_path / "cmdpkit.env").write_text("".join(f"{name}={value}\n" for name, value in chosen.items()))
+    assert worker_settings().items() >= chosen.items()
 
 
 def test_only_the_api_is_published_and_on_loopback(services):
@@ -96,8 +113,9 @@ def test_the_smoke_test_passes_on_the_services_own_commands(services, tmp_path):
         assert not stack.is_healthy("worker")
         programs = [cleanup.enter_context(running(stack.program(name))) for name in ("api", "worker")]
         url = stack.localise("http://127.0.0.1:8000")
-        smoke_test = [sys.executable, "-S", ROOT / "scripts/smoke_test.py", url, SECRETS["CMDPKIT_API_KEY"]]
-        subprocess.run(smoke_test, check=True)
+        run_smoke_test(url, SECRETS["CMDPKIT_API_KEY"])
+        for host, status in (("api:8000", 200), ("other:8000", 400)):
+            assert httpx.get(f"{url}/healthz", headers={"Host": host}, trust_env=False).status_code == status
         assert stack.is_healthy("api")
         assert stack.is_healthy("worker")
     for program in programs:
