@@ -25,6 +25,24 @@ jobs:
           chmod +x /usr/local/bin/docker-compose
       - run: .ci/run
 
+  systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint constraints.txt . pytest pytest-timeout
+      - run: cmdpkit warm-up
+      - run: cmdpkit solve examples/maintenance/problem.json --data examples/maintenance/log.csv
+      # The shared fixtures need servers that these machines lack.
+      - run: python -m pytest --noconftest tests/deployment/test_systems.py
+
   compose:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
