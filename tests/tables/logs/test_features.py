@@ -352,3 +352,10 @@ def test_the_digest_follows_the_situations_and_actions_alone():
     for column in ("action", *FEATURES):
         moved = frame.drop(columns=NEXT).assign(**{column: np.roll(frame[column], 1)})
         assert log_digest(read_log(moved, features=FEATURES)) != digest
+
+
+def test_a_column_that_starts_with_long_decimals_is_still_read_to_its_end(log_from):
+    values = [*np.random.default_rng(0).normal(size=100), 2.0, 2.0, np.nan]
+    np.testing.assert_array_equal(feature_of(log_from, values)[1], values)
+    with pytest.raises(InputError, match="row 105, column 'x': 'high' is not a number"):
+        feature_of(log_from, [*values, "high"])

@@ -73,7 +73,7 @@ def _as_text(value: object) -> str:
 
 
 def distinct_cells(column: pa.Array) -> tuple[pa.Array, Codes]:
-    """The different cells of a column as text, and which of them each row holds."""
+    """A column's cells as text, with few repeats if any, and which of them each row holds."""
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     texts, codes = column.dictionary, column.indices

@@ -24,6 +24,7 @@ from cmdpkit.tables.common.table import (
     is_blank,
     matches,
     row_numbers,
+    to_arrow,
     to_numpy,
 )
 from cmdpkit.tables.formats.header import SEARCHED_BYTES, Header, filled, find_header, text_blocks
@@ -33,6 +34,8 @@ BLOCK_BYTES = 2 * 2**20
 BLOCK_BYTES_PER_COLUMN = 2**13
 # Each such line costs a call into Python.
 MAX_LINES_OF_SPACES = 1_000_000
+_ENCODED = pa.dictionary(pa.int32(), pa.string())
+_LONG_DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]{4}\S*")
 _DELIMITER_NAMES = {";": "semicolons", "\t": "tabs", "|": "vertical bars", " ": "spaces"}
 
 
@@ -105,6 +108,7 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
     keys = list(map(str, range(width)))
     block_bytes = max(BLOCK_BYTES, width * BLOCK_BYTES_PER_COLUMN)
     ragged, source = _RaggedRows(header), pa.OSFile(str(path))
+    types = {key: pa.string() if _is_measured(header, at) else _ENCODED for at, key in enumerate(keys)}
     try:
         reader = csv.open_csv(
             source,
@@ -117,7 +121,7 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
                 ignore_empty_lines=False,
                 invalid_row_handler=ragged,
             ),
-            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string()))),
+            csv.ConvertOptions(column_types=types),
         )
         first = len(header.above) + 2
         for block in reader:
@@ -125,8 +129,15 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
             first += len(block)
             if len(skipped := np.array(ragged.skipped)):
                 rows += np.searchsorted(skipped - np.arange(len(skipped)), rows, "right")
-            _check_split(RowBlock(block.columns, rows), header)
-            yield RowBlock(block.columns[: len(header.names)], rows)
+            each = to_arrow(row_numbers(0, len(block)))
+            columns = [
+                column
+                if column.type == _ENCODED
+                else pa.DictionaryArray.from_arrays(each, column, safe=False)
+                for column in block.columns
+            ]
+            _check_split(RowBlock(columns, rows), header)
+            yield RowBlock(columns[: len(header.names)], rows)
     except (pa.ArrowInvalid, UnicodeDecodeError):
         if ragged.error:
             raise ragged.error from None
@@ -135,6 +146,12 @@ def _batches(path: Path, header: Header, width: int) -> Iterator[RowBlock]:
         raise LimitError(
             f"a row is past the limit of {block_bytes:,} bytes, or has a quote that is never closed"
         ) from None
+
+
+def _is_measured(header: Header, at: int) -> bool:
+    """Whether its first cells are long decimals that all differ. Looking for repeats would then be wasted."""
+    cells = filled([row[at] for row in header.below if at < len(row)])
+    return len(set(cells)) == len(cells) > 20 and all(map(_LONG_DECIMAL.fullmatch, cells))
 
 
 def _check_split(batch: RowBlock, header: Header) -> None:

@@ -81,7 +81,7 @@ def _read_file(
     [(_, path)] = files
     head = archives.head_of(path)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from cmdpkit.tables.formats.workbook import read_workbook
+        from cmdpkit.tables.formats.workbooks.workbook import read_workbook
 
         return read_workbook(path, mapping, scratch, max_bytes)
     if head.startswith(b"\x89HDF"):

@@ -15,7 +15,7 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
 from cmdpkit.tables.common.refusals import UNCALCULATED
-from cmdpkit.tables.formats.formulas import Formulas
+from cmdpkit.tables.formats.workbooks.formulas import Formulas
 
 MAX_MEMORY = 2 * 2**30
 TOO_LARGE = 3

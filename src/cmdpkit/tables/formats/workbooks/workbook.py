@@ -9,9 +9,9 @@ from cmdpkit.common.labels import preview
 from cmdpkit.errors import InputError, LimitError
 from cmdpkit.tables.common.roles import ColumnMapping
 from cmdpkit.tables.common.table import Table
-from cmdpkit.tables.formats import workbook_export
 from cmdpkit.tables.formats.delimited import table_below
 from cmdpkit.tables.formats.header import find_header
+from cmdpkit.tables.formats.workbooks import workbook_export
 
 MAX_SECONDS = 300
 

@@ -1,0 +1,1 @@
+"""Spreadsheets, which a process of their own turns into CSV."""
