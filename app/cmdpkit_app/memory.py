@@ -11,6 +11,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 
+# Parsed and validated, JSON can take so many times the memory of its text.
+JSON_GROWTH = 40
 _M_ARENA_MAX = -8
 
 memory_account: ContextVar[Callable[[int], None]] = ContextVar("memory_account")

@@ -37,8 +37,8 @@ CASES = {
     "A 6 MB batch with null states": (costly.null_states, 8),
     "3 MB of unknown fields": (costly.unknown_fields, 8),
     "3 MB of empty lists": (costly.empty_lists, 8),
+    "A list of 30 problems of 2,000 budgets": (costly.list_of_long_problems, 8),
     "A valid 7 MB batch": (costly.valid_batch, 8),
-    "A valid 1 MB batch": (partial(costly.valid_batch, episodes=900), 8),
     "One episode, to a learner of 2,500 states": (costly.one_episode, 60),
     "Parquet of 30,000,000 rows": (costly.packed_parquet, 8),
 }

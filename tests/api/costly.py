@@ -145,6 +145,13 @@ def empty_lists(service):
     return 422, lambda _: service.http.post("/v1/keys", content=body, headers=JSON)
 
 
+def list_of_long_problems(service):
+    long = spec(2, 2, 2) | {"constraints": [{"signal": f"c{at}", "at_most": 1} for at in range(2000)]}
+    for _ in range(30):
+        service.add_problem(long)
+    return 200, lambda _: service.http.get("/v1/problems?limit=30")
+
+
 def valid_batch(service, episodes=6400):
     return 200, _batches(service, [_episode(100)] * episodes)
 

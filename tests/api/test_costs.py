@@ -43,6 +43,7 @@ def capped(tmp_path_factory):
         pytest.param(costly.null_signals, 3, id="null signals"),
         pytest.param(costly.null_states, 8, id="null states"),
         pytest.param(costly.empty_lists, 4, id="empty lists"),
+        pytest.param(costly.list_of_long_problems, 6, id="list"),
         pytest.param(costly.one_episode, 16, id="collectors"),
         pytest.param(partial(costly.packed_parquet, rows=8_000_000), 2, id="parquet"),
     ],
@@ -52,6 +53,14 @@ def test_no_small_request_grows_the_api_by_200_mb(capped, case, copies):
     replies, peak, _ = costly.growth_mb(capped, send, copies)
     assert {reply.status_code for reply in replies} == {status}
     assert peak < 200
+
+
+@pytest.mark.parametrize("path", ["datasets", "problems"])
+def test_a_long_field_of_a_form_is_refused_unread(service, path):
+    files = {"spec" if path == "problems" else "file": b"{}"}
+    reply = service.http.post(f"/v1/{path}", files=files, data={"columns": "[" + "[]," * 100_000 + "[]]"})
+    assert reply.is_client_error
+    assert "256" in reply.text or "262,144" in reply.text
 
 
 def test_no_route_has_its_json_parsed_on_the_event_loop(tmp_path):

@@ -256,3 +256,17 @@ def test_the_first_releases_file_learns_to_shrink(tmp_path):
         api.http.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
         assert len(stored_bytes(file)) < MB / 2
         assert get(api, "datasets")["items"][0]["id"] == said["ids"]["dataset"]
+
+
+def test_the_first_releases_file_has_a_way_out_of_a_disk_that_is_nearly_full(tmp_path):
+    with small_disk(tmp_path / "disk", 16) as disk:
+        api, said = open_stored("0002", disk)
+        with closing(sqlite3.connect(disk / "stored.sqlite")) as connection, connection:
+            rows = [(said["ids"]["dataset"], 100 + at, os.urandom(4 * MB)) for at in range(3)]
+            connection.executemany("INSERT INTO chunks VALUES (?, ?, ?)", rows)
+        (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - MB))
+        with api:
+            assert names_the_full_disk(api, send(api, noisy_log(10)))
+            assert api.http.delete(f"/v1/datasets/{said['ids']['dataset']}").status_code == 204
+            assert len(stored_bytes(disk / "stored.sqlite")) < MB / 2
+            assert send(api, noisy_log(10)).status_code == 201

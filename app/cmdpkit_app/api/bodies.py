@@ -18,13 +18,11 @@ from cmdpkit.common.record import Record
 from cmdpkit.errors import InputError
 from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit_app.api.disks import scratch_folder
-from cmdpkit_app.memory import require_memory
+from cmdpkit_app.memory import JSON_GROWTH, require_memory
 from cmdpkit_app.settings import MB, Settings
 
 # Only a spec has reason to be long.
 MAX_PLAIN_REQUEST_MB = 8
-# Parsed and validated, JSON can take so many times the memory of its text.
-JSON_GROWTH = 40
 # A longer body waits its turn on disk.
 HELD_BYTES = MB // 4
 _TAKE_FILES = ("/v1/problems", "/v1/datasets", "/v1/policies")

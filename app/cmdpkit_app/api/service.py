@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, Lock, fail_after, to_thread
+from fastapi import Response
+from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from cmdpkit_app.api.bodies import Body
@@ -51,6 +53,10 @@ class Service:
         It may be run in another process, so it is a function of a module, and its arguments are plain values.
         """
         return await self._memory.run(partial(_with_bodies_read, work, arguments))
+
+    async def reply(self, work: Callable[..., Any], *arguments: Any) -> Response:
+        """As `run`, for a result that may be too large to turn into JSON on the event loop."""
+        return Response(await self.run(partial(_as_json, work), *arguments), media_type="application/json")
 
     def turn_of(self, resource_id: str) -> Lock:
         """For changes to one thing, which would otherwise take memory and threads only to lose a race."""
@@ -95,6 +101,10 @@ class Service:
 
         with fail_after(LOOK_UP_SECONDS):
             return await to_thread.run_sync(run, abandon_on_cancel=True, limiter=self._look_ups)
+
+
+def _as_json(work: Callable[..., Any], *arguments: Any) -> bytes:
+    return to_json(work(*arguments))
 
 
 def _with_bodies_read(work: Callable[..., T], arguments: tuple[Any, ...], database: Database) -> T:

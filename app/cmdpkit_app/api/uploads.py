@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, Json
 from starlette import datastructures
 
 from cmdpkit.errors import InputError, LimitError
+from cmdpkit.limits import check_limit
 from cmdpkit.results.http_records import Sent
 from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit_app.api.disks import scratch_folder
@@ -23,6 +24,8 @@ from cmdpkit_app.store.sql.database import Database
 
 T = TypeVar("T")
 _LONGEST_NAME = 200
+# A form's fields are parsed on the event loop.
+MAX_FIELD_BYTES = MB // 4
 # Reading a table can take so many times its unpacked size, as for JSON or for rows of a few characters.
 TABLE_GROWTH = 25
 _SMALL_TABLE_BYTES = MB // 8
@@ -35,8 +38,9 @@ def _a_file(value: object) -> object:
 
 
 def _strict_json(value: object) -> object:
-    text = value.file.read(MB) if isinstance(value, datastructures.UploadFile) else value
+    text = value.file.read(MAX_FIELD_BYTES + 1) if isinstance(value, datastructures.UploadFile) else value
     if isinstance(text, str | bytes):
+        check_limit("bytes in a field of a form", len(text), MAX_FIELD_BYTES)
         parse_json(text)  # pydantic's parser would keep the last of a repeated key
     return text
 

@@ -33,7 +33,7 @@ from cmdpkit_app.api.routes import (
     problems,
 )
 from cmdpkit_app.api.service import Service
-from cmdpkit_app.api.uploads import refuse_repeated_parameters
+from cmdpkit_app.api.uploads import MAX_FIELD_BYTES, refuse_repeated_parameters
 from cmdpkit_app.dashboard import pages
 from cmdpkit_app.server.openapi import build_schema
 from cmdpkit_app.server.proxy import ProxyMiddleware
@@ -71,7 +71,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        form_limits={"max_files": limits.MAX_FILES, "max_fields": 8},
+        form_limits={"max_files": limits.MAX_FILES, "max_fields": 8, "max_part_size": MAX_FIELD_BYTES},
         lifespan=lifespan,
         exception_handlers=_ERROR_HANDLERS,
         middleware=_middleware(service),

@@ -111,11 +111,7 @@ def load_curves(database: Database, learner_id: str, after: int, max_points: int
         query = select(batches.c.point_index, batches.c.point).filter_by(learner_id=learner_id)
         for start in range(0, len(wanted), POINTS_READ_AT_ONCE):
             some = query.where(batches.c.point_index.in_(wanted[start : start + POINTS_READ_AT_ONCE]))
-            points = [
-                {"index": at, **point} for at, point in connection.execute(some.order_by("point_index"))
-            ]
-            require_memory(BYTES_PER_NUMBER * sum(map(len, points)))
-            kept += points
+            kept += [{"index": at, **point} for at, point in connection.execute(some.order_by("point_index"))]
     return Curves(points=kept, total=max(last - after, 0))
 
 

@@ -78,7 +78,9 @@ def page(
     number = query.selected_columns.number
     if cursor is not None:
         query = query.where(number < int(cursor))
-    rows = connection.execute(query.order_by(number.desc()).limit(limit + 1)).mappings().all()
+    with connection.execute(query.order_by(number.desc()).limit(limit + 1)) as found:
+        # Row by row, so that large ones ask for their memory before the rest are fetched.
+        rows = list(found.mappings())
     return rows[:limit], str(rows[limit - 1]["number"]) if len(rows) > limit else None
 
 

@@ -4,10 +4,8 @@ import hashlib
 import re
 from typing import Annotated, Any
 
-from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
-from cmdpkit.common.record import Record
 from cmdpkit.results.certificate import Verdict
 from cmdpkit.results.http_records import Id, Job, JobRequest, JobState, JobSummary, Page
 from cmdpkit_app.api.bodies import Body, JsonBody
@@ -69,15 +67,15 @@ async def submit_job(
 
 
 @router.get("", response_model=Page[JobSummary], responses=_NOT_MODIFIED)
-def list_jobs(query: Annotated[JobQuery, Query()], request: Request, service: ServiceDep) -> Response:
+async def list_jobs(query: Annotated[JobQuery, Query()], request: Request, service: ServiceDep) -> Response:
     filters = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True)
-    return _unless_unchanged(request, jobs.list_jobs(service.database, filters, query.limit, query.cursor))
+    return _unless_unchanged(request, await service.reply(jobs.list_jobs, filters, query.limit, query.cursor))
 
 
 @router.get("/{job_id}", response_model=Job, responses=_NOT_MODIFIED)
 async def read_job(job_id: PathId, wait: Wait, request: Request, service: ServiceDep) -> Response:
-    job = await to_thread.run_sync(jobs.get_job, service.database, job_id)
-    return _unless_unchanged(request, await _once_finished(service, job, wait))
+    job = await _once_finished(service, await service.run(jobs.get_job, job_id), wait)
+    return _unless_unchanged(request, Response(job.model_dump_json()))
 
 
 @router.post("/{job_id}/cancel")
@@ -98,11 +96,11 @@ async def _once_finished(service: Service, job: Job, seconds: float) -> Job:
     if job.finished or not seconds:
         return job
     await service.waiter.wait(job.id, seconds)
-    return await to_thread.run_sync(jobs.get_job, service.database, job.id)
+    return await service.run(jobs.get_job, job.id)
 
 
-def _unless_unchanged(request: Request, record: Record) -> Response:
-    body = record.model_dump_json().encode()
+def _unless_unchanged(request: Request, reply: Response) -> Response:
+    body = reply.body
     headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "Cache-Control": "private, no-cache"}
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(None, 304, headers)

@@ -70,9 +70,9 @@ async def freeze_policy(
     return await service.run(learners.freeze, learner_id, body)
 
 
-@router.get("/{learner_id}/frozen")
-async def list_frozen_policies(learner_id: PathId, paging: Paging, service: ServiceDep) -> Page[FrozenPolicy]:
-    return await service.run(learners.list_frozen, learner_id, paging.limit, paging.cursor)
+@router.get("/{learner_id}/frozen", response_model=Page[FrozenPolicy])
+async def list_frozen_policies(learner_id: PathId, paging: Paging, service: ServiceDep) -> Response:
+    return await service.reply(learners.list_frozen, learner_id, paging.limit, paging.cursor)
 
 
 @router.get("/{learner_id}/frozen/{frozen_id}")

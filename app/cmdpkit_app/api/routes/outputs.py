@@ -22,8 +22,8 @@ async def read_job_policy(
 
 
 @router.get("/certificate")
-def read_certificate(job_id: PathId, service: ServiceDep) -> Certificate:
-    return jobs.get_result(service.database, job_id).certificate
+async def read_certificate(job_id: PathId, service: ServiceDep) -> Certificate:
+    return (await service.run(jobs.get_result, job_id)).certificate
 
 
 @router.get("/curves", response_model=Curves, responses=ALSO_CSV)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, UploadFile
-from pydantic_core import to_json
 
 from cmdpkit.common.record import Record
 from cmdpkit.data.spec import Spec
@@ -68,7 +67,7 @@ async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
 @router.get("/{problem_id}/spec", response_model=Spec)
 async def read_spec(problem_id: PathId, service: ServiceDep) -> Response:
     """The whole spec, without the model."""
-    return Response(await service.run(_spec_as_json, problem_id), media_type="application/json")
+    return await service.reply(inputs.get_spec, problem_id)
 
 
 def _add_problem(
@@ -76,7 +75,3 @@ def _add_problem(
 ) -> ProblemInfo:
     read = partial(read_problem, spec, columns=columns)
     return inputs.add_problem(database, read_within_limits(read, table, settings) if table else read())
-
-
-def _spec_as_json(database: Database, problem_id: str) -> bytes:
-    return to_json(inputs.get_spec(database, problem_id))

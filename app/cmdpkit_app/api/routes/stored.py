@@ -13,12 +13,12 @@ def add_list_and_read(router: APIRouter, info: type[Resource], noun: str, read_n
     """A route's name is its operation's id in the schema, and its label in the metrics and the log."""
 
     @router.get("", name=f"list_{router.prefix[1:]}", response_model=Page[info])  # type: ignore[valid-type]
-    def list_all(paging: Paging, service: ServiceDep) -> Any:
-        return resources.list_infos(service.database, info, paging.limit, paging.cursor)
+    async def list_all(paging: Paging, service: ServiceDep) -> Any:
+        return await service.reply(resources.list_infos, info, paging.limit, paging.cursor)
 
     @router.get(f"/{{{noun}_id}}", name=read_name, response_model=info)
-    def read_one(resource_id: Annotated[Id, Path(alias=f"{noun}_id")], service: ServiceDep) -> Any:
-        return resources.get_info(service.database, info, resource_id)
+    async def read_one(resource_id: Annotated[Id, Path(alias=f"{noun}_id")], service: ServiceDep) -> Any:
+        return await service.reply(resources.get_info, info, resource_id)
 
 
 def add_input_deletion(router: APIRouter, info: type[Resource], noun: str, needed_by: str = "") -> None:

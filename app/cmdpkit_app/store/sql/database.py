@@ -1,5 +1,7 @@
 """Connections to SQLite or PostgreSQL, and the little in which the two differ."""
 
+import json
+import logging
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +16,13 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from cmdpkit.errors import InputError
+from cmdpkit_app.memory import JSON_GROWTH, require_memory
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.sql import sqlite_file
 from cmdpkit_app.store.sql.errors import DiskFullError
 from cmdpkit_app.store.sql.sqlite_file import LOCK_WAIT_SECONDS, SqliteFile
+
+logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -74,6 +79,7 @@ class Database:
             url,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
+            json_deserializer=_parse_json,
             pool_size=10,
             max_overflow=20,
             pool_timeout=LOCK_WAIT_SECONDS,
@@ -146,14 +152,17 @@ class Database:
         if self.file:
             self.with_reserve(self._on_file, self.file.enable_write_ahead_log)
             # A file that has no room to be rewritten still works, and `shrink` tries again.
-            with suppress(DiskFullError), self._naming_a_full_disk():
-                self._on_file(self.file.enable_shrinking)
+            try:
+                self.with_reserve(self._on_file, self.file.enable_shrinking)
+            except DiskFullError:
+                logger.warning(
+                    "the database's file cannot shrink until its disk has room for a copy of its data"
+                )
 
     def shrink(self) -> None:
         """Take deleted data out of SQLite's files, and give its space back. PostgreSQL vacuums itself."""
         if self.file:
-            with self._naming_a_full_disk():
-                self._on_file(self.file.enable_shrinking)
+            self.with_reserve(self._on_file, self.file.enable_shrinking)
             while self.with_reserve(self._on_file, self.file.shrink_a_little):
                 sqlite_file.let_others_write()
 
@@ -186,6 +195,11 @@ class Database:
             # What the failed write left in the log would keep the disk full.
             self._empty_log()
             raise DiskFullError from error
+
+
+def _parse_json(text: str | bytes) -> Any:
+    require_memory(JSON_GROWTH * len(text))
+    return json.loads(text)
 
 
 def database_url(settings: Settings) -> URL:

@@ -109,8 +109,7 @@ class SqliteFile:
         if _pragma(connection, "auto_vacuum") == _INCREMENTAL:
             return
         size = _used_bytes(connection)
-        if self.free_bytes() < size + LEAST_FREE_BYTES:
-            logger.warning("the database's file cannot shrink until its disk has room for a copy of its data")
+        if self.free_bytes() < size:
             raise DiskFullError
         if size > MB:
             logger.info("rewriting the database's file, once, so that it can shrink")
