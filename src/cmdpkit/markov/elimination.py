@@ -21,6 +21,7 @@ from cmdpkit.markov.chain import Tick
 
 Row = dict[int, Decimal]
 """The chance of each next state. The end of the episode is one more state, numbered last."""
+Rise = Callable[[int, int], Decimal]
 Conversion = Callable[[list[Decimal]], Floats]
 
 ZERO, ONE = Decimal(0), Decimal(1)
@@ -156,11 +157,42 @@ class Elimination:
 
         Only here is anything subtracted. It loses as many digits as the longest stay has.
         """
+        gain, earned = self._gain_and_excess(reward)
+        return gain, self._sums(earned, {})
+
+    def gain_and_rises(self, reward: list[Decimal]) -> tuple[list[Decimal], list[Decimal], Rise]:
+        """Also the rise in bias from one state to another, which keeps its digits however long the stays.
+
+        Each state's bias is held as a difference from that of the state that it is likeliest to go on to. So
+        a part of the chain that is slow to leave shares its huge bias, which is never subtracted from itself.
+        """
+        gain, earned = self._gain_and_excess(reward)
+        removed = {each.state: turn for turn, each in enumerate(self._removals)}
+        parents: dict[int, tuple[int, Decimal]] = {}
+
+        def rise(start: int, to: int) -> Decimal:
+            total = ZERO
+            while start != to and (start in parents or to in parents):
+                if removed.get(to, self._size) < removed.get(start, self._size):
+                    to, above = parents[to]
+                    total += above
+                else:
+                    start, above = parents[start]
+                    total -= above
+            return total
+
+        for each in reversed(self._removals):
+            parent = max(each.onward, key=each.onward.__getitem__)
+            later = (chance * rise(parent, to) for to, chance in each.onward.items())
+            parents[each.state] = parent, sum(later, earned[each.state])
+        return gain, self._sums(earned, {}), rise
+
+    def _gain_and_excess(self, reward: list[Decimal]) -> tuple[list[Decimal], list[Decimal]]:
         earned, gain = self._carried_back(reward), [ZERO] * (self._size + 1)
         if self.references:
             gain = self._sums(gain, {each: earned[each] / self._steps[each] for each in self.references})
             earned = self._carried_back([each - mean for each, mean in zip(reward, gain, strict=False)])
-        return gain, self._sums(earned, {})
+        return gain, earned
 
     def _remove(self, state: int, out: list[Row], into: list[set[int]]) -> int:
         """Link each way into the state with each way out. Returns how many links are new."""

@@ -7,16 +7,17 @@ The flows are those of Hordijk and Kallenberg's LP: each pair's long-run share, 
 on the way to a closed class.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
 
 import numpy as np
 from scipy.sparse import block_array, csc_array
 
-from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
+from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, shares_of
 from cmdpkit.markov.chain import ROUNDING, Tick
 from cmdpkit.markov.elimination import TooLargeError, logarithms
 from cmdpkit.markov.recurrence import (
@@ -45,6 +46,23 @@ MOST_DROPPED = 4
 NEAR_PRECISION, NEAR_GAIN = 50, 1e-8
 # The penalties on a forbidden signal that are tried in turn, in units of the largest reward.
 PENALTIES = 10.0 ** np.array([1, 3, 6, 12, 24, 40])
+# The slight discount looks ahead at least this many steps for each state, to see the end of a long queue.
+CROSSINGS = 1_000
+REMEMBERED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class _Stop:
+    """Where policy iteration stopped."""
+
+    gain: Floats
+    keeps_gain: Flags
+    advantage: Floats
+    """(K,) A bound on what each pair adds to the gain, rounding included."""
+    rise: float
+    """The most that any pair which keeps the gain adds."""
+    noise: float
+    """Gains this close are equal."""
 
 
 class AveragePricer(Pricer):
@@ -58,10 +76,12 @@ class AveragePricer(Pricer):
         self.usable = np.concatenate((~self._only_on_the_way, np.ones_like(self._only_on_the_way)))
         self.equations = 2 * decisions.states
         self._decisions, self._tick = decisions, tick
-        self._discounted = DiscountedPricer(decisions, VANISHING_DISCOUNT, tick)
+        self._discount = max(VANISHING_DISCOUNT, 1 - 1 / (CROSSINGS * decisions.states))
+        self._discounted = DiscountedPricer(decisions, self._discount, tick)
         self._precise, self._is_slow = PreciseSolver(decisions, 1.0, tick), False
         self._choice, self._recurrence = self._discounted.choice, self._recurrence_of(self._discounted.choice)
         self._tied = self.usable
+        self._answers: deque[tuple[Floats, Codes]] = deque(maxlen=REMEMBERED)
         self.wants_precise_flows = False
         """Where policies that keep apart are mixed, their rarest states decide how the time is shared."""
 
@@ -71,27 +91,63 @@ class AveragePricer(Pricer):
             column = self._best(weights - penalty * self._forbidden, precision)
             if not self._only_on_the_way[self._choice[self._recurrence.recurrent]].any():
                 break
+        if np.isfinite(column.values).all():
+            self._answers.append((column.values, self._choice))
         return column
 
     def _best(self, weights: Floats, precision: float) -> Column:
         usable, reward = np.logical_or(*np.split(self.usable, 2)), weights @ self.signals
         self._precise.renew_allowance()
         if self._is_slow:  # floats would only lead it astray
+            self._return_to_best_answer(weights, usable)
             with suppress(TooLargeError):
                 return self._iterate_precisely(reward, usable)
         if usable.all():
-            self._discounted.best_in_floats(weights, precision / (1 - VANISHING_DISCOUNT))
+            self._discounted.best_in_floats(weights, precision / (1 - self._discount))
             self._take(self._discounted.choice)
+            with np.errstate(all="ignore"):
+                if self._doubt(self._choice, self._recurrence) > ROUNDING * LONGEST_STAY:
+                    self._return_to_best_answer(weights, usable)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             bound, is_proved = self._iterate(reward, usable, precision)
-            column, stay = self._column(self._choice, self._recurrence), _longest_stay(self._recurrence)
-        if not is_proved or stay > LONGEST_STAY:
+            column, doubt = (
+                self._column(self._choice, self._recurrence),
+                self._doubt(self._choice, self._recurrence),
+            )
+        if not is_proved or doubt > ROUNDING * LONGEST_STAY:
             with suppress(TooLargeError):
                 return self._iterate_precisely(reward, usable)
-        return replace(column, bound=bound + ROUNDING * stay * abs(bound) if stay < np.inf else np.inf)
+        return replace(column, bound=bound + doubt * abs(bound) if doubt < np.inf else np.inf)
+
+    def _return_to_best_answer(self, weights: Floats, usable: Flags) -> None:
+        """Even a slight discount can split a long queue between its ends, which takes thousands of digits."""
+        if answers := [each for each in self._answers if usable[each[1]].all()]:
+            self._take(max(answers, key=lambda each: weights @ each[0])[1])
 
     def _iterate(self, reward: Floats, usable: Flags, precision: float) -> tuple[float, bool]:
-        """A bound on the best mean, and whether floats prove that the policy comes near it."""
+        """A bound on the best mean, and whether floats prove that the policy comes near it.
+
+        Far down a long queue the bias is so large that its rounding error passes the precision. But every
+        policy's mean is the gain plus the mean of its advantages, so a second iteration, with the advantages
+        and their error as its reward, charges that error only to the policies that go there.
+        """
+        if (first := self._improve(reward, usable, precision)) is None:
+            return np.inf, False
+        mean, rise = float(self._decisions.initial @ first.gain), first.rise
+        near = max(NEAR_PRECISION * precision, NEAR_GAIN * abs(mean))
+        is_sound = not self._may_hide_a_gain(first.gain, first.keeps_gain, first.noise)
+        if rise > max(precision, NEAR_GAIN * abs(mean) / 10) and is_sound and self._recurrence.is_unichain:
+            second = self._improve(first.advantage, first.keeps_gain, precision)
+            if second is None:
+                return mean + rise, False
+            bound = mean + min(rise, second.gain.max(initial=0) + second.rise)
+            return bound, bound - self._recurrence.long_run(self._decisions.initial) @ reward[
+                self._choice
+            ] <= near
+        return mean + rise, rise <= near and is_sound
+
+    def _improve(self, reward: Floats, usable: Flags, precision: float) -> _Stop | None:
+        """Until nothing is better but by rounding. None if a policy cannot be evaluated."""
         decisions, tried = self._decisions, set()
         while True:
             self._tick()
@@ -99,25 +155,39 @@ class AveragePricer(Pricer):
             tried.add(hash(choice.tobytes()))
             gain, bias = self._recurrence.gain_and_bias(reward[choice])
             if not np.isfinite(bias).all():
-                return np.inf, False
+                return None
             noise = SAME_GAIN * np.abs(reward[choice]).max()
-            ahead = np.where(usable, decisions.successors @ gain, -np.inf)
-            best = decisions.best_pairs(ahead)
-            keeps_gain = ahead >= (ahead[best] - noise)[decisions.pair_state]
+            best, keeps_gain = choice, usable
+            if not (self._recurrence.is_unichain and usable[choice].all() and not decisions.can_end.any()):
+                ahead = np.where(usable, decisions.successors @ gain, -np.inf)
+                best = decisions.best_pairs(ahead)
+                keeps_gain = ahead >= (ahead[best] - noise)[decisions.pair_state]
             better, rise = ~keeps_gain[choice], np.inf
+            worth = reward + decisions.successors @ bias
             if not better.any():
-                worth = np.where(keeps_gain, reward + decisions.successors @ bias, -np.inf)
-                best = decisions.best_pairs(worth)
+                kept = np.where(keeps_gain, worth, -np.inf)
+                best = decisions.best_pairs(kept)
                 better = worth[best] > worth[choice] + rounding_margin(bias) + noise
-                keeps_bias = worth >= (worth[best] - TIE * np.abs(bias).max() - noise)[decisions.pair_state]
+                keeps_bias = kept >= (worth[best] - TIE * np.abs(bias).max() - noise)[decisions.pair_state]
                 self._tied = np.concatenate((keeps_bias, keeps_gain)) & self.usable
                 rise = (worth[best] - bias - gain + ROUNDING * np.abs(bias)).max(initial=0)
             choice = np.where(better, best, choice)
-            if rise <= precision or hash(choice.tobytes()) in tried:  # nothing is better, but by rounding
-                mean = float(decisions.initial @ gain)
-                is_near = rise <= max(NEAR_PRECISION * precision, NEAR_GAIN * abs(mean))
-                return mean + rise, is_near and not self._may_hide_a_gain(gain, keeps_gain, noise)
+            if rise <= precision or hash(choice.tobytes()) in tried:
+                error = ROUNDING * (np.abs(reward) + decisions.successors @ np.abs(bias))
+                return _Stop(
+                    gain, keeps_gain, worth - (bias + gain)[decisions.pair_state] + error, rise, noise
+                )
             self._take(choice)
+
+    def _doubt(self, choice: Codes, recurrence: Recurrence) -> float:
+        """The share of a policy's values that rounding may have changed."""
+        if not recurrence.is_unichain:
+            return ROUNDING * (recurrence.longest_tour() + recurrence.longest_passage())
+        sizes = np.abs(self.signals[:, choice])
+        error, size = sizes @ recurrence.stationary_error(), sizes @ recurrence.stationary
+        if (error <= ROUNDING * LONGEST_STAY * size).all() and np.isfinite(size).all():
+            return float(shares_of(error, size).max())
+        return ROUNDING * recurrence.longest_tour()
 
     def _may_hide_a_gain(self, gain: Floats, keeps_gain: Flags, noise: float) -> bool:
         """Whether a pair that seems to tie can lead to another mean. However rarely, it does in the end."""
@@ -151,7 +221,7 @@ class AveragePricer(Pricer):
     def column_of(self, choice: Codes) -> Column:
         recurrence = self._recurrence_of(choice)
         with np.errstate(all="ignore"):
-            if self._is_slow or _longest_stay(recurrence) > LONGEST_STAY:
+            if self._is_slow or self._doubt(choice, recurrence) > ROUNDING * LONGEST_STAY:
                 with suppress(TooLargeError):
                     return self._precise_column(choice, recurrence)
             return self._column(choice, recurrence)
@@ -270,10 +340,6 @@ class AveragePricer(Pricer):
 
 def _settles_in(recurrence: Recurrence) -> int:
     return int.from_bytes(np.packbits(recurrence.recurrent).tobytes()) if recurrence.is_unichain else 0
-
-
-def _longest_stay(recurrence: Recurrence) -> float:
-    return recurrence.longest_tour() + (0 if recurrence.is_unichain else recurrence.longest_passage())
 
 
 def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> Pricer | None:

@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from math import isqrt
 from weakref import ref
 
@@ -34,6 +35,8 @@ NOISE = 2e-15
 HIDDEN = 1e-8
 # The best mixture is mostly of the latest policies, so the occupancy of this many is kept.
 RECENT = 8
+# The first answers are the extremes. They are consulted after this many turns, and after each doubling.
+LANDMARKS, CRAWL = 3, 8
 
 
 class DiscountedPricer(Pricer):
@@ -52,6 +55,7 @@ class DiscountedPricer(Pricer):
         self._reward = self.signals[0]
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
         self._backward = False
+        self._landmarks: list[Codes] = []
         self._recent: deque[Floats] = deque(maxlen=RECENT)
         self._precise = PreciseSolver(decisions, discount, tick)
         self._precise_ties: Flags | None = None
@@ -133,8 +137,10 @@ class DiscountedPricer(Pricer):
         level_before = None
         # Rough evaluations can send the policy round in circles, so they get only so many turns.
         rough_turns = ROUGH_TURNS + isqrt(self._decisions.states)
-        while True:
+        for turn in count(1):
             self._tick()
+            if self._stops_early and turn % CRAWL == 0 and (turn // CRAWL).bit_count() == 1:
+                self._leap(weights)
             values = self._chain.values(self._reward.take(self.choice), self._values, reduction)
             if not np.isfinite(values).all():
                 return self._column(np.inf)
@@ -166,6 +172,21 @@ class DiscountedPricer(Pricer):
                 level_before = level
             elif not changed or not (rough_turns := rough_turns - 1):
                 reduction = 0.0
+        raise AssertionError("the turns have no end")
+
+    def _leap(self, weights: Floats) -> None:
+        """Try the earliest answers in the states of low value, and keep them wherever they do better.
+
+        That wins back at once the top of a queue, where improvement gains only a few states a turn.
+        """
+        choice, values = self.choice, self._chain.values(self._reward.take(self.choice), self._values)
+        is_low = 2 * values < values.min() + values.max()
+        for landmark in self._landmarks:
+            other = np.where(is_low & self.usable[landmark], landmark, self.choice)
+            theirs = self._chain_of(other).values(self._reward.take(other), values)
+            better = theirs > values + rounding_margin(values)
+            choice, values = np.where(better, other, choice), np.where(better, theirs, values)
+        self._take(choice, weights)
 
     def _iterate_precisely(self, weights: Floats) -> Column:
         decisions, reward = self._decisions, weights @ self.signals
@@ -257,6 +278,8 @@ class DiscountedPricer(Pricer):
         decisions, choice, refines = self._decisions, self.choice, self._refines
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
 
+        if len(self._landmarks) < LANDMARKS:
+            self._landmarks.append(choice)
         self._recent.append(self._occupancy)
         known = ref(self._occupancy)
 

@@ -5,7 +5,7 @@ and a float cannot hold the small differences that say which action is better.
 """
 
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, getcontext
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from cmdpkit.markov.elimination import (
     ZERO,
     Conversion,
     Elimination,
+    Rise,
     Row,
     TooLargeError,
     decimals,
@@ -32,6 +33,10 @@ from cmdpkit.planning.criteria.decisions import Decisions
 LONGEST_STAY = 1e7
 # An advantage below this share of the largest reward is rounding error. A stay may take up the spare digits.
 NOISE, SPARE_DIGITS = Decimal("1e-50"), 19
+# A stay with more digits than this would make the arithmetic too slow, so the bias is held in differences.
+MOST_ADDED = 100
+# Rounding may have spoilt this many of the last digits of a rise.
+LOST_DIGITS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +73,24 @@ class PreciseSolver:
             if solved.references and stay > LONGEST_STAY and self._move_references(choice, solved):
                 solved = self._eliminate(choice)
                 stay = solved.longest_stay()
-        digits = DIGITS if stay.adjusted() < SPARE_DIGITS else DIGITS + stay.adjusted()
+        digits = DIGITS + stay.adjusted() if SPARE_DIGITS <= stay.adjusted() <= MOST_ADDED else DIGITS
         with precision(digits):
             if digits > DIGITS:
                 solved = self._eliminate(choice)
             rewards = decimals(reward)
-            gain, bias = solved.gain_and_bias([rewards[pair] for pair in choice.tolist()])
+            earned = [rewards[pair] for pair in choice.tolist()]
+            if stay.adjusted() > MOST_ADDED:
+                gain, bias, rise = solved.gain_and_rises(earned)
+            else:
+                gain, bias = solved.gain_and_bias(earned)
+                rise = _rises_of(bias)
             noise, initial = NOISE * max(map(abs, rewards)), decimals(self._decisions.initial)
             advantage = np.where(usable, 0.0, -np.inf)
             if any(gain):
-                advantage += self._advantage([ZERO] * len(reward), gain, choice, noise)
+                advantage += self._advantage([ZERO] * len(reward), _rises_of(gain), choice, noise)
             keeps_gain = advantage == 0
             if advantage.max() <= 0 and usable[choice].all():
-                advantage = np.where(keeps_gain, self._advantage(rewards, bias, choice, noise), -np.inf)
+                advantage = np.where(keeps_gain, self._advantage(rewards, rise, choice, noise), -np.inf)
             mean, total = (float(sum(map(Decimal.__mul__, initial, each))) for each in (gain, bias))
         best = self._decisions.best_pairs(advantage)
         choice = np.where((advantage[best] > 0) | ~usable[choice], best, choice)
@@ -124,13 +134,19 @@ class PreciseSolver:
         self._references = set(most_visited(label, shares).tolist())
         return bool(shares[solved.references].min() * LONGEST_STAY < 1)
 
-    def _advantage(self, now: list[Decimal], later: list[Decimal], choice: Codes, noise: Decimal) -> Floats:
-        """Differences are summed, so that it does not matter if a row's chances miss 1 by rounding."""
-        states = self._decisions.pair_state.tolist()
-        worth = [
-            sum((chance * (later[to] - later[state]) for to, chance in row.items()), reward)
-            for reward, state, row in zip(now, states, self._rows, strict=True)
-        ]
-        chosen = choice[self._decisions.pair_state].tolist()
-        leads = (each - worth[pair] for each, pair in zip(worth, chosen, strict=True))
-        return np.nan_to_num(np.array([lead if abs(lead) > noise else ZERO for lead in leads], np.float64))
+    def _advantage(self, now: list[Decimal], rise: Rise, choice: Codes, noise: Decimal) -> Floats:
+        """Rises are summed, so that it does not matter if a row's chances miss 1 by rounding."""
+        rows, states, chosen = self._rows, self._decisions.pair_state.tolist(), choice.tolist()
+        leads = [ZERO] * len(rows)
+        for pair, (row, state) in enumerate(zip(rows, states, strict=True)):
+            if (own := chosen[state]) != pair:
+                shifts = ((to, row.get(to, ZERO) - rows[own].get(to, ZERO)) for to in row.keys() | rows[own])
+                terms = [shift * rise(state, to) for to, shift in shifts if shift]
+                lead = sum(terms, now[pair] - now[own])
+                lost = sum(map(abs, terms), ZERO).scaleb(LOST_DIGITS - getcontext().prec)
+                leads[pair] = lead if abs(lead) > max(noise, lost) else ZERO
+        return np.nan_to_num(floats(leads))
+
+
+def _rises_of(levels: list[Decimal]) -> Rise:
+    return lambda start, to: levels[to] - levels[start]
