@@ -25,6 +25,12 @@ def require_memory(size: float) -> None:
         charge(int(size))
 
 
+def note_commit() -> None:
+    """From here on the running work is never stopped, since starting it again would write twice."""
+    if memory_account.get(None):
+        memory_account.set(lambda size: None)
+
+
 def share_one_heap() -> None:
     """Call it before threads start. glibc gives each its own heap, and each keeps what it once needed."""
     # Arrow's own allocator sets 1 GB aside, and aborts the process under a cap that does not allow it.

@@ -48,7 +48,7 @@ def fill(service: Embedded) -> tuple[list[str], list[str]]:
     for start in range(0, len(rows), 5000):
         with database.write() as connection:
             connection.execute(insert(jobs), rows[start : start + 5000])
-    if not database.is_sqlite:
+    if database.file is None:
         with database.write() as connection:
             connection.execute(text("ANALYZE"))
     database.close()

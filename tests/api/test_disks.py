@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 import psycopg
 import pytest
+from filelock import FileLock
 from sqlalchemy import event, func, select
 from zstandard import decompress
 
@@ -26,6 +27,7 @@ from tests.harness.api_only import ApiOnly
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded, status_of
 from tests.store.test_stored_databases import open_stored
+from tests.worker.scripted import ENV, ScriptedJob
 
 
 def noisy_log(rows):
@@ -109,6 +111,24 @@ def test_a_service_that_fills_its_own_disk_can_delete_the_oldest_thing_and_go_on
         assert (
             service.run(algorithm="plan", problem_id=service.add_problem(problem()))["state"] == "succeeded"
         )
+
+
+def test_a_job_that_ends_on_a_full_disk_keeps_its_result_until_there_is_room(tmp_path):
+    with (
+        small_disk(tmp_path / "disk", 16) as disk,
+        Embedded(tmp_path, env=ENV, data_dir=disk, workers=1) as service,
+    ):
+        job = ScriptedJob(service, "wait")
+        job.process()
+        # With its reserve gone too, it has no room for even a small write.
+        with FileLock(disk / "cmdpkit.sqlite-writer"):
+            (disk / "cmdpkit.sqlite-reserve").unlink()
+            fill(disk)
+        (job.folder / "finish").touch()
+        wait_until(lambda: service.api.output().count("is full") > 3, "the worker to meet the full disk")
+        assert job.read()["state"] == "running"
+        (disk / "filler").unlink()
+        assert (job.wait()["state"], len(job.starts())) == ("succeeded", 1)
 
 
 def test_on_a_disk_with_no_byte_free_it_restarts_signs_in_cancels_and_deletes_every_kind(tmp_path):

@@ -16,6 +16,7 @@ from cmdpkit.errors import InputError, LimitError
 from cmdpkit_app.api.work.memory_limit import MemoryLimit
 from cmdpkit_app.memory import require_memory
 from cmdpkit_app.settings import MB, Settings
+from cmdpkit_app.store.sql.database import Database
 from tests.api.inputs import log_rows, to_csv, upload
 from tests.harness.processes import PATIENCE
 from tests.harness.services import Embedded
@@ -68,6 +69,19 @@ def test_light_work_passes_a_queue_that_heavy_work_leaves_in_order(limit):
 
     asyncio.run(one_after_another())
     assert started == ["first", "light", "large", "would fit"]
+
+
+def test_work_that_has_written_is_never_started_again(tmp_path):
+    settings, starts = Settings(data_dir=tmp_path), []
+
+    def work(database):
+        starts.append(True)
+        with database.write():
+            pass
+        require_memory(10_000 * MB)
+
+    asyncio.run(MemoryLimit(settings, Database(settings)).run(work))
+    assert starts == [True]
 
 
 def test_oversized_work_that_fails_in_any_way_leaves_nothing_and_harms_no_other(limit, tmp_path, monkeypatch):

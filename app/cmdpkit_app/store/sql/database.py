@@ -16,7 +16,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from cmdpkit.errors import InputError
-from cmdpkit_app.memory import JSON_GROWTH, require_memory
+from cmdpkit_app.memory import JSON_GROWTH, note_commit, require_memory
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.sql import sqlite_file
 from cmdpkit_app.store.sql.errors import DiskFullError
@@ -96,6 +96,12 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction, committed when the block ends. Do slow work before it, and never nest two."""
+        with self._transaction() as connection:
+            yield connection
+        note_commit()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
         if self.file is None:
             with self._naming_a_full_disk(), self.engine.begin() as connection:
                 connection.exec_driver_sql(_BEGIN_IN_POSTGRESQL)
