@@ -24,8 +24,8 @@ CRITERIA = {
 }
 
 
-def run(problem, algorithm="plan", **options):
-    return prepare(algorithm, problem, options=options).run()
+def run(problem, algorithm="plan", policy=None, **options):
+    return prepare(algorithm, problem, policy=policy, options=options).run()
 
 
 def evaluated(problem, policy=None):

@@ -1,6 +1,7 @@
 """Slow, obvious answers, worked out from a problem's raw table: the occupancy LP and a policy's values."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -117,7 +118,35 @@ def values_of(problem, policy):
         chances[at] += row["probability"]
     chances = chances.reshape(len(chances), -1)
     assert not chances[:, ~np.any(tables.allowed, axis=0)].any(), "the policy takes a forbidden action"
-    choose = [tables.leave * each for each in chances]
+    return _values(tables, chances)
+
+
+def pure_policy_values(problem):
+    """Of each policy with one action for each state and step. Under `total`, it must be sure to end."""
+    tables, steps = Tables(problem), problem.spec.horizon or 1
+    tables.leave, tables.moves = tables.leave.toarray(), [each.toarray() for each in tables.moves]
+    allowed = np.array(tables.allowed).reshape(-1, tables.shape[1])
+    options = [at * len(row) + np.flatnonzero(row) for at, row in enumerate(allowed) if row.any()]
+    for taken in product(*options):
+        chances = np.bincount(taken, minlength=allowed.size).reshape(steps, -1) * 1.0
+        if not problem.spec.criterion.must_end or _ends(tables, chances[0]):
+            yield _values(tables, chances)
+
+
+def _ends(tables, chances):
+    """Or comes to states in which nothing more can happen."""
+    moves, allowed = tables.moves[0], tables.allowed[0]
+    eventful = np.any(
+        [moves.sum(axis=1) < 1 - 1e-9, *(each != 0 for each in tables.means[0].values())], axis=0
+    )
+    active = tables.leave @ (allowed & eventful) > 0
+    for _ in active:
+        active |= tables.leave @ (allowed & (moves @ active > 0)) > 0
+    return tables.initial @ np.linalg.matrix_power((tables.leave * chances) @ moves, 2**20) @ active < 1e-6
+
+
+def _values(tables, chances):
+    spec, choose = tables.spec, [tables.leave * each for each in chances]
     if spec.horizon:
         present, values = tables.initial, dict.fromkeys(spec.signals, 0.0)
         for step in range(spec.horizon):
@@ -125,7 +154,8 @@ def values_of(problem, policy):
             values = {name: total + flow @ tables.means[step][name] for name, total in values.items()}
             present = spec.discount * flow @ tables.moves[step]
         return values
-    chain = spec.discount * (choose[0] @ tables.moves[0]).toarray()
+    chain = spec.discount * (choose[0] @ tables.moves[0])
+    chain = chain.toarray() if sparse.issparse(chain) else chain
     visits = (
         _long_run(chain, tables.initial) if spec.criterion.type == "average" else _sum(chain, tables.initial)
     )

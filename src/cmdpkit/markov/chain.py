@@ -133,9 +133,12 @@ class Chain:
         return np.inf
 
     def is_sure_to_end(self, can_end: Flags) -> bool:
-        """True only if it has no closed class. `can_end` marks the rows of `successors` that may end."""
+        """Whether it has no closed class. `can_end` marks the rows of `successors` that may end."""
         if self._size <= SMALL:
-            return self.longest_stay() < np.inf
+            ends, count = can_end if self._rows is None else can_end[self._rows], 0
+            while count < (count := np.count_nonzero(ends)) < self._size:
+                ends = ends | (self._matrix @ ends > 0)
+            return count == self._size
         from cmdpkit.markov.ordering import is_sure_to_end
 
         return is_sure_to_end(*self._for_kernels, can_end)

@@ -107,7 +107,9 @@ def _trace(
     doubtful = _doubtful_costs(points, found)
     falls_short = bool(doubtful) and own.plan is not None and own.plan.stopped_early is False
     why = None
-    if falls_short or not all(map(is_reached, doubtful[:MOST_CHECKS])):
+    if options.deterministic:
+        why = "Between its corners, and at them if another budget binds, it takes a policy that randomises."
+    elif falls_short or not all(map(is_reached, doubtful[:MOST_CHECKS])):
         why = f"At some budgets no stationary policy was found that reaches it, {OUT_OF_REACH}."
     elif len(doubtful) > MOST_CHECKS:
         why = f"Not every budget was checked for a stationary policy that reaches it, {OUT_OF_REACH}."

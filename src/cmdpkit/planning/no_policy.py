@@ -7,6 +7,7 @@ from math import inf, nan
 
 from cmdpkit.certificates.verdict import Finding, build_certificate
 from cmdpkit.data.spec import Budget, Constraint, Spec
+from cmdpkit.markov.policy_values import PolicyValues
 from cmdpkit.markov.sums import TINY
 from cmdpkit.planning.mixture.goal import NEGLIGIBLE_EXCESS
 from cmdpkit.planning.optimisation import Plan
@@ -36,10 +37,20 @@ def infeasible(spec: Spec, found: Plan | None) -> Result:
         missed = [each for each in zeros if each.excess(values[each.signal]) > 0] or zeros
         values |= {each.signal: each.sign * max(each.excess(values[each.signal]), TINY) for each in missed}
     moved = {each: replace(each, limit=values[each.signal]) for each in missed}
-    moves = [f"{each.signal} {moved[each]}" for each in missed]
-    others = f" and {len(moves) - NAMED} more changes" if len(moves) > NAMED else ""
     policies = "policy that ends its episodes" if spec.criterion.must_end else "policy"
-    reason = f"No {policies} keeps all the budgets, but one would with {', '.join(moves[:NAMED])}{others}."
+    reason = f"No {policies} keeps all the budgets, but one would with {_moves(moved)}."
+    return _without_policy("infeasible", spec, found, reason, moved)
+
+
+def no_deterministic_policy(spec: Spec, found: Plan, nearest: PolicyValues | None) -> Result:
+    """`nearest` holds the values of the one that came nearest to the budgets."""
+    values = nearest.value if nearest else {}
+    missed = [each for each in spec.budgets if 0 < each.excess(values.get(each.signal, nan)) < inf]
+    moved = {each: replace(each, limit=values[each.signal]) for each in missed}
+    reason = "No policy that takes one action in each state keeps all the budgets"
+    reason += f", but one would with {_moves(moved)}." if moved else "."
+    if found.optimum.status == "optimal":
+        reason += " A policy that randomises may keep them as they are."
     return _without_policy("infeasible", spec, found, reason, moved)
 
 
@@ -49,6 +60,13 @@ def unbounded(spec: Spec, found: Plan | None) -> Result:
         "as you like within the budgets, by putting off the end of the episode."
     )
     return _without_policy("unbounded", spec, found, reason, {})
+
+
+def _moves(moved: Mapping[Budget, Budget]) -> str:
+    moves = [f"{each.signal} {each}" for each in moved.values()]
+    return ", ".join(moves[:NAMED]) + (
+        f" and {len(moves) - NAMED} more changes" if len(moves) > NAMED else ""
+    )
 
 
 def _with_moved(constraint: Constraint, moved: Mapping[Budget, Budget]) -> Constraint:

@@ -41,7 +41,9 @@ class PlanOptions(Record):
     tolerance: Annotated[float, Field(ge=1e-9, le=1e-2)] = 1e-8
     """Stop once the objective is within this share of the dual bound."""
     iterations: Annotated[int, Field(ge=1, le=100_000)] = 10_000
-    """The most rounds of column generation."""
+    """The most rounds of column generation, and the most branches in a search for a deterministic policy."""
+    deterministic: bool = False
+    """Give the best policy that takes one action in each state."""
 
 
 @dataclass(eq=False)

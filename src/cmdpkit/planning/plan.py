@@ -15,8 +15,9 @@ from cmdpkit.markov.policy_values import policy_values
 from cmdpkit.markov.sums import BUDGET_TOLERANCE
 from cmdpkit.markov.total import has_dead_ends
 from cmdpkit.planning.choice import ScoredPolicy, choose_policy
+from cmdpkit.planning.deterministic.tree import Tree
 from cmdpkit.planning.mixture.search import LEEWAY
-from cmdpkit.planning.no_policy import NEVER_ENDS, infeasible, unbounded
+from cmdpkit.planning.no_policy import NEVER_ENDS, infeasible, no_deterministic_policy, unbounded
 from cmdpkit.planning.optimisation import (
     Plan,
     PlanOptions,
@@ -53,14 +54,17 @@ def plan_and_keep(
     spec = instance.spec
     found = find_optimum(instance, options, reporter)
     dead_ends = spec.criterion.must_end and has_dead_ends(instance)
-    if dead_ends and _gains_for_ever_in_a_dead_end(instance, reporter):
+    if dead_ends and not options.deterministic and _gains_for_ever_in_a_dead_end(instance, reporter):
         return Answer(unbounded(spec, found), None, options), None
     if found is None:
         return Answer(infeasible(spec, None), None, options), None
 
+    notes = [NEVER_ENDS] if dead_ends else []
     for tries_left in reversed(range(MOST_RESCALINGS)):
         options = options.model_copy(update={"method": found.search.method})
         if explain := {"infeasible": infeasible, "unbounded": unbounded}.get(found.optimum.status):
+            if options.deterministic:
+                return _without_dice(instance, found, options, reporter, notes), found
             return Answer(explain(spec, found), None, options), found
         chosen = choose_policy(instance, found.search, found.goal, found.optimum)
         is_done = chosen.reaches_optimum and found.optimum.status == "optimal"
@@ -72,7 +76,13 @@ def plan_and_keep(
         if closer is None or (chosen.keeps_budgets and closer.optimum.status == "infeasible"):
             break
         found = closer
-    result = _result(spec, found, chosen, [NEVER_ENDS] if dead_ends else [])
+    result = _result(spec, found, chosen, notes)
+    if options.deterministic:
+        if result.outcome != "optimal" or ((chosen.policy > 0) & (chosen.policy < 1)).any():
+            return _without_dice(instance, found, options, reporter, notes), found
+        assert result.plan
+        report = result.plan.model_copy(update={"deterministic_bound": result.plan.dual_bound})
+        result = result.model_copy(update={"plan": report, "certificate": chosen.certificate})
     return Answer(result, chosen.policy, options), found
 
 
@@ -124,6 +134,40 @@ def _result(spec: Spec, found: Plan, chosen: ScoredPolicy, notes: list[str]) -> 
     )
 
 
+def _without_dice(
+    instance: Instance, found: Plan, options: PlanOptions, reporter: PlanProgress, notes: list[str]
+) -> Answer:
+    """The answer for the option `deterministic`. Its budgets have no price: its optimum moves in jumps."""
+    spec, tree, start = instance.spec, Tree(instance, found), reporter.fraction
+    if found.optimum.status == "infeasible":
+        nearest = tree.cheapest()
+        return Answer(no_deterministic_policy(spec, found, nearest and nearest.values), None, options)
+    end = min(1.0, 2 * reporter.span)
+    searched = tree.search(options.iterations, lambda done: reporter.advance(start + (end - start) * done))
+    chosen = searched.best or searched.nearest or tree.cheapest()
+    if chosen is None or (searched.is_proved and not searched.best):
+        return Answer(no_deterministic_policy(spec, found, chosen and chosen.values), None, options)
+    bound = max(found.optimum.bound, chosen.worth) if searched.best else found.optimum.bound
+    if not searched.is_proved:
+        cause = f"The search for a deterministic policy stopped after {searched.nodes:,} branches."
+        notes = [f"{cause} {_how_near(chosen, searched.bound - chosen.worth)}", *notes]
+    result = Result(
+        outcome="optimal" if searched.is_proved else "limit_reached",
+        objective=objective_of(spec, chosen.values),
+        certificate=chosen.certificate,
+        plan=PlanReport(
+            method=found.search.method,
+            iterations=found.search.rounds + searched.nodes,
+            dual_bound=finite(spec.objective_sign * bound),
+            gap=finite(abs(bound - chosen.worth)),
+            deterministic_bound=finite(spec.objective_sign * min(bound, searched.bound)),
+            stopped_early=None if searched.is_proved else True,
+        ),
+        notes=[*filter(None, [chosen.values.caveat]), *notes],
+    )
+    return Answer(result, chosen.policy, options)
+
+
 def _why_not_optimal(found: Plan, chosen: ScoredPolicy, gap: float, is_out_of_reach: bool) -> str:
     search = found.search
     if found.optimum.status == "limit_reached" and search.rounds >= search.most_rounds:
@@ -132,11 +176,15 @@ def _why_not_optimal(found: Plan, chosen: ScoredPolicy, gap: float, is_out_of_re
         cause = f"No stationary policy was found that reaches the dual bound, {OUT_OF_REACH}."
     else:
         cause = "The search stopped short of the tolerance, through rounding error or a failure of HiGHS."
+    return f"{cause} {_how_near(chosen, gap)}"
+
+
+def _how_near(chosen: ScoredPolicy, gap: float) -> str:
     if not chosen.keeps_budgets:
-        return f"{cause} No policy was found that is sure to keep the budgets, though there may be one."
+        return "No policy was found that is sure to keep the budgets, though there may be one."
     if not np.isfinite(gap):
-        return f"{cause} How far this policy is from the best is not known."
-    return f"{cause} This policy is within {gap:.3g} of the best."
+        return "How far this policy is from the best is not known."
+    return f"This policy is within {gap:.3g} of the best."
 
 
 def _gains_for_ever_in_a_dead_end(instance: Instance, reporter: PlanProgress) -> bool:

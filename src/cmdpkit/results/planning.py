@@ -14,6 +14,8 @@ class PlanReport(Record):
     """No policy that keeps the budgets has a better objective."""
     gap: float | None
     """The distance from the returned policy's objective to the dual bound."""
+    deterministic_bound: Omitted[float] = None
+    """With the option `deterministic`: no such policy that keeps the budgets has a better objective."""
     stopped_early: Omitted[bool] = None
     """For a plan that is not optimal. False if the search finished, and no policy that it can return was
     found to reach the dual bound."""

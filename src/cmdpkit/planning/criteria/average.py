@@ -31,7 +31,7 @@ from cmdpkit.markov.recurrence import (
 )
 from cmdpkit.markov.sums import TINY
 from cmdpkit.markov.valuation import model_of
-from cmdpkit.planning.criteria.decisions import Decisions
+from cmdpkit.planning.criteria.decisions import Decisions, StationaryPricer
 from cmdpkit.planning.criteria.discounted import DiscountedPricer, rounding_margin
 from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
 from cmdpkit.planning.criteria.pricer import TIE, Column, Pricer
@@ -65,7 +65,7 @@ class _Stop:
     """Gains this close are equal."""
 
 
-class AveragePricer(Pricer):
+class AveragePricer(StationaryPricer):
     blocks, is_multichain = 2, True
 
     def __init__(self, decisions: Decisions, tick: Tick, forbidden: Floats | None = None) -> None:
@@ -79,7 +79,7 @@ class AveragePricer(Pricer):
         self._discount = max(VANISHING_DISCOUNT, 1 - 1 / (CROSSINGS * decisions.states))
         self._discounted = DiscountedPricer(decisions, self._discount, tick)
         self._precise, self._is_slow = PreciseSolver(decisions, 1.0, tick), False
-        self._choice, self._recurrence = self._discounted.choice, self._recurrence_of(self._discounted.choice)
+        self.choice, self._recurrence = self._discounted.choice, self._recurrence_of(self._discounted.choice)
         self._tied = self.usable
         self._answers: deque[tuple[Floats, Codes]] = deque(maxlen=REMEMBERED)
         self.wants_precise_flows = False
@@ -89,10 +89,10 @@ class AveragePricer(Pricer):
         # A penalty changes nothing for a policy that never pays it, so the bound holds under any.
         for penalty in PENALTIES * (np.abs(weights @ self.signals).max() or 1):
             column = self._best(weights - penalty * self._forbidden, precision)
-            if not self._only_on_the_way[self._choice[self._recurrence.recurrent]].any():
+            if not self._only_on_the_way[self.choice[self._recurrence.recurrent]].any():
                 break
         if np.isfinite(column.values).all():
-            self._answers.append((column.values, self._choice))
+            self._answers.append((column.values, self.choice))
         return column
 
     def _best(self, weights: Floats, precision: float) -> Column:
@@ -106,13 +106,13 @@ class AveragePricer(Pricer):
             self._discounted.best_in_floats(weights, precision / (1 - self._discount))
             self._take(self._discounted.choice)
             with np.errstate(all="ignore"):
-                if self._doubt(self._choice, self._recurrence) > ROUNDING * LONGEST_STAY:
+                if self._doubt(self.choice, self._recurrence) > ROUNDING * LONGEST_STAY:
                     self._return_to_best_answer(weights, usable)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             bound, is_proved = self._iterate(reward, usable, precision)
             column, doubt = (
-                self._column(self._choice, self._recurrence),
-                self._doubt(self._choice, self._recurrence),
+                self._column(self.choice, self._recurrence),
+                self._doubt(self.choice, self._recurrence),
             )
         if not is_proved or doubt > ROUNDING * LONGEST_STAY:
             with suppress(TooLargeError):
@@ -142,7 +142,7 @@ class AveragePricer(Pricer):
                 return mean + rise, False
             bound = mean + min(rise, second.gain.max(initial=0) + second.rise)
             return bound, bound - self._recurrence.long_run(self._decisions.initial) @ reward[
-                self._choice
+                self.choice
             ] <= near
         return mean + rise, rise <= near and is_sound
 
@@ -151,7 +151,7 @@ class AveragePricer(Pricer):
         decisions, tried = self._decisions, set()
         while True:
             self._tick()
-            choice = self._choice
+            choice = self.choice
             tried.add(hash(choice.tobytes()))
             gain, bias = self._recurrence.gain_and_bias(reward[choice])
             if not np.isfinite(bias).all():
@@ -195,7 +195,7 @@ class AveragePricer(Pricer):
         if np.ptp(np.append(gain, 0) if decisions.can_end.any() else gain) <= noise:
             return False
         others = keeps_gain.copy()
-        others[self._choice] = False
+        others[self.choice] = False
         average, links = decisions.uniform_walk(keeps_gain)
         reached = reachable(links, average @ others > 0)
         parts = decisions.can_end & (np.abs(gain)[decisions.pair_state] > noise)
@@ -203,7 +203,7 @@ class AveragePricer(Pricer):
         return bool((parts & keeps_gain & reached[decisions.pair_state]).any())
 
     def _iterate_precisely(self, reward: Floats, usable: Flags) -> Column:
-        choice, tried = self._choice, set()
+        choice, tried = self.choice, set()
         while hash(choice.tobytes()) not in tried:
             tried.add(hash(choice.tobytes()))
             step = self._precise.improve(choice, reward, usable)
@@ -215,9 +215,6 @@ class AveragePricer(Pricer):
         bound = step.gain if np.array_equal(choice, last) else np.inf
         return replace(self._precise_column(last, self._recurrence), bound=bound)
 
-    def last_choice(self) -> Codes:
-        return self._choice
-
     def column_of(self, choice: Codes) -> Column:
         recurrence = self._recurrence_of(choice)
         with np.errstate(all="ignore"):
@@ -225,9 +222,6 @@ class AveragePricer(Pricer):
                 with suppress(TooLargeError):
                     return self._precise_column(choice, recurrence)
             return self._column(choice, recurrence)
-
-    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
-        return self._decisions.policy_of(choice, variables, chances)
 
     def log_visits(self, column: Column, choice: Codes, states: Offsets | slice = slice(None)) -> Floats:
         if self.wants_precise_flows and not column.log_flows:
@@ -237,9 +231,6 @@ class AveragePricer(Pricer):
 
     def tied(self) -> Flags:
         return self._tied
-
-    def policy(self, flows: Floats) -> Floats:
-        return self._decisions.policy(flows, self._choice)
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         decisions = self._decisions
@@ -258,7 +249,7 @@ class AveragePricer(Pricer):
 
     def uniform_column(self) -> Column:
         decisions, usable = self._decisions, np.split(self.usable, 2)[0].copy()
-        usable[self._choice] |= ~decisions.has_any(usable)
+        usable[self.choice] |= ~decisions.has_any(usable)
         average, matrix = decisions.uniform_walk(usable)
         recurrence = Recurrence(matrix, average @ decisions.can_end > 0, self._tick)
         flows = np.concatenate([each @ average for each in self._visits(recurrence)])
@@ -287,8 +278,8 @@ class AveragePricer(Pricer):
         return [np.append(nothing, inside & leaves), *(np.arange(len(flows)) == pair for pair in dropped)]
 
     def _take(self, choice: Codes) -> None:
-        if not np.array_equal(choice, self._choice):
-            self._choice, self._recurrence = choice, self._recurrence_of(choice)
+        if not np.array_equal(choice, self.choice):
+            self.choice, self._recurrence = choice, self._recurrence_of(choice)
 
     def _recurrence_of(self, choice: Codes) -> Recurrence:
         return Recurrence(self._decisions.successors[choice], self._decisions.can_end[choice], self._tick)

@@ -13,6 +13,7 @@ from cmdpkit.data.space import best_in_groups
 from cmdpkit.markov.chain import SMALL, Chain, Tick, compact
 from cmdpkit.markov.recurrence import any_move, policy_matrix, reachable
 from cmdpkit.markov.valuation import model_of
+from cmdpkit.planning.criteria.pricer import Pricer
 from cmdpkit.tasks.instance import Instance
 
 MOST_DENSE = 1_000_000
@@ -133,12 +134,6 @@ class Decisions:
         policy[self.pairs] = chances
         return policy
 
-    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
-        policy = self.elsewhere.copy()
-        policy[self.pairs.take(choice)] = 1
-        policy[self.pairs[variables]] = chances
-        return policy
-
     def balance(self, discount: float) -> csc_array:
         """(S, K) The flow out of each state, less the discounted flow into it."""
         leaving = policy_matrix(self.pair_state, np.ones(len(self.pair_state)), self.states)
@@ -146,6 +141,31 @@ class Decisions:
 
     def _shares(self, flows: Floats, otherwise: Floats | float) -> Floats:
         return shares_of(flows, np.bincount(self.pair_state, flows)[self.pair_state], otherwise)
+
+
+class StationaryPricer(Pricer):
+    """For the criteria under which a policy takes the same pair of `Decisions` at every step."""
+
+    choice: Codes
+    """(S,) The pair that the last best policy takes in each state."""
+    _decisions: Decisions
+
+    def policy(self, flows: Floats) -> Floats:
+        return self._decisions.policy(flows, self.choice)
+
+    def last_choice(self) -> Codes:
+        return self.choice
+
+    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
+        policy, pairs = self._decisions.elsewhere.copy(), self._decisions.pairs
+        policy[pairs.take(choice)], policy[pairs[variables]] = 1, chances
+        return policy
+
+    def owners(self) -> Codes:
+        return self._decisions.pair_state
+
+    def reached_by(self, choice: Codes) -> Flags:
+        return self._decisions.reached_by(choice)
 
 
 def _in_order(instance: Instance, live: Flags) -> tuple[Offsets, Flags | None]:

@@ -17,7 +17,7 @@ from cmdpkit.markov.elimination import TooLargeError
 from cmdpkit.markov.recurrence import invariant_pairs
 from cmdpkit.markov.sums import TINY
 from cmdpkit.markov.valuation import model_of
-from cmdpkit.planning.criteria.decisions import Decisions
+from cmdpkit.planning.criteria.decisions import Decisions, StationaryPricer
 from cmdpkit.planning.criteria.precise import LONGEST_STAY, PreciseSolver
 from cmdpkit.planning.criteria.pricer import TIE, Column, Pricer
 from cmdpkit.planning.criteria.zero_budgets import ZeroBudgets
@@ -39,7 +39,7 @@ RECENT = 8
 LANDMARKS, CRAWL = 3, 8
 
 
-class DiscountedPricer(Pricer):
+class DiscountedPricer(StationaryPricer):
     _stops_early = True
     """Whether evaluations may be rough, and iteration may stop once the bound is tight enough."""
 
@@ -50,7 +50,6 @@ class DiscountedPricer(Pricer):
         self._refines = False
         """Whether values far below the largest must be accurate too."""
         self.choice = decisions.best_pairs(self.signals[0]) if start is None else start
-        """(S,) The pair that the last best policy takes in each state."""
         self._chain = decisions.chain(self.choice, discount, tick)
         self._reward = self.signals[0]
         self._values, self._occupancy = np.zeros(decisions.states), np.zeros(decisions.states)
@@ -106,17 +105,21 @@ class DiscountedPricer(Pricer):
         worth[self.choice] = np.inf
         return worth >= least[decisions.pair_state]
 
-    def policy(self, flows: Floats) -> Floats:
-        return self._decisions.policy(flows, self.choice)
-
-    def last_choice(self) -> Codes:
-        return self.choice
-
     def column_of(self, choice: Codes) -> Column | None:
         return self._evaluate(choice, self._chain_of(choice))
 
-    def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
-        return self._decisions.policy_of(choice, variables, chances)
+    def restrict(self, usable: Flags) -> bool:
+        decisions = self._decisions
+        worth = self._discount * (decisions.successors @ self._values) + self._reward.clip(
+            min=-np.finfo(float).max
+        )
+        choice = np.where(
+            usable[self.choice], self.choice, decisions.best_pairs(np.where(usable, worth, -np.inf))
+        )
+        if not self._admits(chain := self._chain_of(choice)):
+            return False
+        self.usable, self.choice, self._chain = usable, choice, chain
+        return True
 
     def flow_equations(self) -> tuple[csc_array, Floats]:
         return self._decisions.balance(self._discount), self._decisions.initial
@@ -242,6 +245,9 @@ class DiscountedPricer(Pricer):
         if not np.array_equal(choice, self.choice):
             self.choice, self._chain = choice, self._chain_of(choice)
         return None
+
+    def _admits(self, chain: Chain) -> bool:
+        return True
 
     def _steps_ahead(self) -> float:
         """How many times a rise in one step's value can count."""

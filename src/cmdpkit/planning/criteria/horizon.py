@@ -59,6 +59,17 @@ class HorizonPricer(Pricer):
         policy[choice], policy[variables] = 1, chances
         return policy.reshape(self._horizon, -1)
 
+    def owners(self) -> Codes:
+        acting = np.cumsum(self._space.has_actions, dtype=np.int32)
+        return (
+            acting[self._space.pair_state]
+            - 1
+            + acting[-1] * np.arange(self._horizon, dtype=np.int32)[:, None]
+        ).ravel()
+
+    def reached_by(self, choice: Codes) -> Flags:
+        return self.column_of(choice).flows()[choice] > 0
+
     def tied(self) -> Flags:
         tied = np.zeros_like(self.usable)
         self._induct(self._weights, self.usable, tied)

@@ -71,6 +71,19 @@ class Pricer(ABC):
     def policy_of(self, choice: Codes, variables: Codes, chances: Floats) -> Floats:
         """Over the problem's pairs: the policy that takes `choice`, but gives the variables these chances."""
 
+    @abstractmethod
+    def owners(self) -> Codes:
+        """The place in a choice that each variable of a block competes for."""
+
+    @abstractmethod
+    def reached_by(self, choice: Codes) -> Flags:
+        """The places in the choice that its policy can come to."""
+
+    def restrict(self, usable: Flags) -> bool:
+        """Use only these variables. False, and nothing changes, if no policy to start from is at hand."""
+        self.usable = usable
+        return True
+
     def log_visits(self, column: Column, choice: Codes, states: Offsets | slice = slice(None)) -> Floats:
         """(blocks, states) The logarithms of the flows of a column, on the variables of its `choice`."""
         if column.log_flows:

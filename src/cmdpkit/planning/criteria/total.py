@@ -55,11 +55,17 @@ class TotalPricer(DiscountedPricer):
         return Column(self.signals @ flows, lambda: flows)
 
     def column_of(self, choice: Codes) -> Column | None:
-        chain = self._chain_of(choice)
-        return self._evaluate(choice, chain) if chain.is_sure_to_end(self._decisions.can_end) else None
+        if not self._admits(chain := self._chain_of(choice)):
+            choice = np.where(self.reached_by(choice), choice, self.choice)  # a loop out of reach is harmless
+            if not self._admits(chain := self._chain_of(choice)):
+                return None
+        return self._evaluate(choice, chain)
 
     def may_be_disconnected(self, columns: Sequence[Column], *, from_whole_lp: bool) -> bool:
         return from_whole_lp or any(column.is_loop for column in columns)
+
+    def _admits(self, chain: Chain) -> bool:
+        return self._always_ends or chain.is_sure_to_end(self._decisions.can_end)
 
     def _steps_ahead(self) -> float:
         return 1 + self._occupancy.sum()
@@ -105,8 +111,7 @@ class TotalPricer(DiscountedPricer):
     def _take(self, choice: Codes, weights: Floats) -> Column | None:
         if np.array_equal(choice, self.choice):
             return None
-        chain, can_end = self._chain_of(choice), self._decisions.can_end
-        if self._always_ends or chain.is_sure_to_end(can_end):
+        if self._admits(chain := self._chain_of(choice)):
             self.choice, self._chain = choice, chain
             return None
         return self._endless_loop(choice, weights) or super()._take(choice, weights)
