@@ -56,6 +56,12 @@ def database(database_url):
 
 
 @pytest.fixture
+def scratch(tmp_path_factory):
+    """To serve as a temporary folder. It holds sockets, whose paths must be short."""
+    return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
 def log_from(tmp_path):
     return lambda content, **options: cmdpkit.read_log(saved(tmp_path, content), **options)
 

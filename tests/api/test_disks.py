@@ -27,6 +27,7 @@ from tests.harness.api_only import ApiOnly
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded, status_of
 from tests.store.test_stored_databases import open_stored
+from tests.tables.writers import workbook
 from tests.worker.scripted import ENV, ScriptedJob
 
 
@@ -165,10 +166,9 @@ def test_on_a_disk_with_no_byte_free_it_restarts_signs_in_cancels_and_deletes_ev
         )
 
 
-def test_a_temporary_folder_with_no_room_is_named_at_each_stage_of_an_upload(tmp_path):
+def test_a_temporary_folder_with_no_room_is_named_at_each_stage_of_an_upload(tmp_path, scratch):
     if not hasattr(psutil, "RLIMIT_FSIZE"):
         pytest.skip("this system cannot limit another process's files")
-    (scratch := tmp_path / "scratch").mkdir()
     with Embedded(tmp_path, env={"TMPDIR": str(scratch)}, workers=1) as service:
         psutil.Process(service.api.process.pid).rlimit(psutil.RLIMIT_FSIZE, (MB // 2, psutil.RLIM_INFINITY))
         rows = b"state,action,next_state,pay\n" + b"a,b,a,1\n" * 100_000
@@ -176,6 +176,7 @@ def test_a_temporary_folder_with_no_room_is_named_at_each_stage_of_an_upload(tmp
             send(service, rows * 3),
             send(service, rows),
             send(service, gzip.compress(rows)),
+            send(service, workbook(log=[["state", "action"], *[["a" * 999, "b"]] * 700])),
             service.http.post("/v1/problems", files={"spec": b"{}", "transitions": rows * 3}),
             service.http.post("/v1/jobs", content=b" " * MB, headers=costly.JSON),
         ):
@@ -183,8 +184,8 @@ def test_a_temporary_folder_with_no_room_is_named_at_each_stage_of_an_upload(tmp
         assert list(scratch.glob("cmdpkit-*")) == []
 
 
-def test_readiness_names_a_full_temporary_folder(tmp_path):
-    with small_disk(tmp_path / "disk", 4) as disk, Embedded(tmp_path, env={"TMPDIR": str(disk)}) as service:
+def test_readiness_names_a_full_temporary_folder(tmp_path, scratch):
+    with small_disk(scratch / "disk", 4) as disk, Embedded(tmp_path, env={"TMPDIR": str(disk)}) as service:
         fill(disk)
         assert names_the_full_disk(service, send(service, noisy_log(10)), "temporary folder")
         (disk / "filler").unlink()

@@ -84,13 +84,14 @@ def test_work_that_has_written_is_never_started_again(tmp_path):
     assert starts == [True]
 
 
-def test_oversized_work_that_fails_in_any_way_leaves_nothing_and_harms_no_other(limit, tmp_path, monkeypatch):
+def test_oversized_work_that_fails_in_any_way_leaves_nothing_and_harms_no_other(
+    limit, tmp_path, scratch, monkeypatch
+):
     def oversized(code):
         return _Oversized(
             f"import os, tempfile, time; from cmdpkit.errors import *; tempfile.mkstemp(); {code}"
         )
 
-    (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
 
     async def in_turn():

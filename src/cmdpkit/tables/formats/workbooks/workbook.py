@@ -1,6 +1,7 @@
 """Spreadsheets: xlsx, and the xls and ods that the same library reads."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,8 @@ def _export_sheets(path: Path, scratch: Path, max_bytes: int) -> dict[str, Path]
     if export.returncode == workbook_export.DAMAGED:
         reason = json.loads(export.stdout)[:200]
         raise InputError(f"the file is not a workbook that can be read ({reason}): save it as CSV UTF-8")
+    if export.returncode == workbook_export.CANNOT_WRITE:
+        raise OSError(int(export.stdout), os.strerror(int(export.stdout)))
     if export.returncode:
         raise LimitError(
             f"the workbook is damaged, or past the limit of {max_bytes:,} bytes of cells or "

@@ -5,6 +5,7 @@ file with one far cell can ask for gigabytes, and a failed allocation aborts the
 """
 
 import csv
+import errno
 import json
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ from cmdpkit.tables.formats.workbooks.formulas import Formulas
 MAX_MEMORY = 2 * 2**30
 TOO_LARGE = 3
 DAMAGED = 4
+CANNOT_WRITE = 5
 
 
 def export(path: Path, folder: Path, max_bytes: int) -> list[str]:
@@ -72,6 +74,11 @@ def main() -> None:
     except (CalamineError, BadZipFile, ParseError, KeyError, ValueError) as error:
         print(json.dumps(str(error)))
         sys.exit(DAMAGED)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(error.errno)
+        sys.exit(CANNOT_WRITE)
 
 
 if __name__ == "__main__":
