@@ -7,6 +7,7 @@ from .data.transitions import Log as Log
 from .errors import InputError as InputError
 from .errors import ServiceError as ServiceError
 from .markov.sampling import sample_log as sample_log
+from .policies.rules import RulePolicy as RulePolicy
 from .policies.table import Policy as Policy
 from .results.result import Result as Result
 from .solving import Solution as Solution

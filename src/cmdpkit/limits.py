@@ -19,6 +19,7 @@ MAX_CELLS = 500_000_000
 MAX_FEATURES = 1_000
 # A text column with more is an id or free text, from which no rule can be learned.
 MAX_CATEGORIES = 10_000
+MAX_RULES, MAX_RULE_CHOICES, MAX_RULE_LENGTH = 2_000, 1_000_000, 200_000
 MAX_FILES = 1_000
 # A JSON document is parsed whole, into about ten times its size.
 MAX_JSON_BYTES = 256 * 2**20

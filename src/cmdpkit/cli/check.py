@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from cmdpkit.data.features import Features
     from cmdpkit.data.problem import Problem
     from cmdpkit.data.transitions import Log, Transitions
-    from cmdpkit.policies.table import Policy
+    from cmdpkit.policies.protocol import AnyPolicy
 
 
 def check(
@@ -33,7 +33,7 @@ def check(
     last_row: arguments.LastRow = None,
 ) -> None:
     """Read a file and show what was understood."""
-    read: Log | Problem | Policy
+    read: Log | Problem | AnyPolicy
     file, of_log = files[0], {"--features": features, "--last-row": last_row, "a second file": files[1:]}
     is_spec = transitions or (file.suffix.lower() == ".json" and not any(of_log.values()))
     match kind or ("problem" if is_spec else "log"):
@@ -100,10 +100,10 @@ def _problem(problem: "Problem") -> Iterator[str]:
         yield from _transitions(table)
 
 
-def _policy(policy: "Policy") -> Iterator[str]:
+def _policy(policy: "AnyPolicy") -> Iterator[str]:
     yield f"A policy of {len(policy):,} rows."
     yield _labels(policy)
-    first = policy.columns(slice(10))
+    first = policy.choices(slice(10))
     yield format_table(list(first), list(zip(*first.values(), strict=True)))
 
 
@@ -113,7 +113,7 @@ def _transitions(table: "Transitions") -> Iterator[str]:
     yield format_table(("Signal", "Least", "Mean", "Greatest"), signals, most=len(signals))
 
 
-def _labels(table: "Transitions | Policy") -> str:
+def _labels(table: "Transitions | AnyPolicy") -> str:
     from cmdpkit.common.labels import preview
 
     kinds = {"states": table.states, "actions": table.actions}

@@ -8,10 +8,16 @@ import numpy as np
 
 from cmdpkit.common.arrays import Floats, Offsets
 from cmdpkit.common.labels import Labels
+from cmdpkit.data.digests import Hashes
 from cmdpkit.data.space import Space
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Probabilities are compared to one part in this many, since an upload renormalises them. The offset keeps
+# round numbers away from the edges of the bins.
+_PROBABILITY_BINS = 10_000
+_BIN_OFFSET = 1 / np.pi
 
 Cases: TypeAlias = "pd.DataFrame | Sequence[Mapping[str, Any]]"
 """Situations to decide, one to a row."""
@@ -65,8 +71,9 @@ class AnyPolicy(Protocol):
 
     def columns(self, rows: slice | Offsets = slice(None)) -> dict[str, list[Any]]:
         """Its table as it is saved."""
-        columns, origin = self.choices(rows), " ".join(f"log-{each}" for each in self.learned_from)
-        return columns | ({"learned_from": [origin] * len(columns["action"])} if origin else {})
+        columns, origins = self.choices(rows), [f"log-{each}" for each in self.learned_from]
+        cells = [" ".join(origins)] + origins[:1] * len(columns["action"])
+        return columns | ({"learned_from": cells[: len(columns["action"])]} if origins else {})
 
     def rows(self, rows: slice | Offsets = slice(None)) -> Iterator[dict[str, Any]]:
         columns = self.choices(rows)
@@ -77,6 +84,11 @@ class AnyPolicy(Protocol):
         import pandas as pd
 
         return pd.DataFrame(self.columns())
+
+
+def probability_bins(probability: Floats) -> Hashes:
+    """For a digest."""
+    return (probability * _PROBABILITY_BINS + _BIN_OFFSET).astype(np.uint64)
 
 
 def column_of(rows: Cases, name: str) -> Any:

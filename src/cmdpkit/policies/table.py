@@ -11,12 +11,7 @@ from cmdpkit.common.labels import Labels, positions, to_label
 from cmdpkit.data.digests import blocks, digest_of, label_hashes, row_hashes
 from cmdpkit.data.space import NO_PAIR, Space
 from cmdpkit.errors import InputError
-from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of
-
-# Probabilities are compared to one part in this many, since an upload renormalises them. The offset keeps
-# round numbers away from the edges of the bins.
-_PROBABILITY_BINS = 10_000
-_BIN_OFFSET = 1 / np.pi
+from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of, probability_bins
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -140,7 +135,7 @@ class Policy(AnyPolicy):
     def digest(self) -> str:
         states, actions, sums = label_hashes(self.states), label_hashes(self.actions), []
         for rows in blocks(len(self)):
-            bins = (self.probability[rows] * _PROBABILITY_BINS + _BIN_OFFSET).astype(np.uint64)
+            bins = probability_bins(self.probability[rows])
             step = [] if self.step is None else [self.step[rows].astype(np.uint64)]
             hashes = row_hashes(states[self.state[rows]], actions[self.action[rows]], bins, *step)
             sums.append(hashes.sum(where=bins > 0))

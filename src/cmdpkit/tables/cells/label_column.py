@@ -40,7 +40,8 @@ _WHOLE = r"0|[1-9][0-9]{0,17}"
 class LabelColumn:
     """Takes a column batch by batch, and keeps each different cell once."""
 
-    def __init__(self, name: str, *, admits_errors: bool) -> None:
+    def __init__(self, name: str, *, admits_errors: bool, is_long: bool = False) -> None:
+        self._longest = limits.MAX_RULE_LENGTH if is_long else limits.MAX_LABEL_LENGTH
         self.name = name
         self._failures = UNCALCULATED if admits_errors else f"{UNCALCULATED}|{SPREADSHEET_ERROR}"
         self.texts = pa.nulls(0, pa.large_string())
@@ -51,9 +52,9 @@ class LabelColumn:
 
     def add(self, column: pa.Array, rows: Codes) -> None:
         texts, codes = distinct_cells(column)
-        too_long = to_numpy(pc.utf8_length(texts)) > limits.MAX_LABEL_LENGTH
+        too_long = to_numpy(pc.utf8_length(texts)) > self._longest
         if too_long.any() and too_long[codes].any():
-            problem = f"the label is past the limit of {limits.MAX_LABEL_LENGTH:,} characters"
+            problem = f"the label is past the limit of {self._longest:,} characters"
             raise cell_error(rows[too_long[codes].argmax()], self.name, problem, LimitError)
         if (has_nul := to_numpy(pc.match_substring(texts, "\0"))).any() and has_nul[codes].any():
             raise cell_error(rows[has_nul[codes].argmax()], self.name, "the label holds a NUL character")

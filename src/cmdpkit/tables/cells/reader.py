@@ -28,7 +28,16 @@ from cmdpkit.tables.common.feature_names import (
     vectors_among,
 )
 from cmdpkit.tables.common.refusals import shown
-from cmdpkit.tables.common.roles import LOG, POLICY, ColumnMapping, Layout, assign_roles, find_mapped
+from cmdpkit.tables.common.roles import (
+    LOG,
+    POLICY,
+    RULES,
+    ColumnMapping,
+    Layout,
+    assign_roles,
+    find_mapped,
+    is_rules,
+)
 from cmdpkit.tables.common.table import RowBlock, Table, distinct_cells, is_blank, to_arrow
 from cmdpkit.tables.formats.sources import Source, open_table
 
@@ -38,9 +47,11 @@ _LABELS = (
     ("episodes", ("episode",), limits.MAX_ROWS),
     ("states", ("state", "next_state"), limits.MAX_STATES),
     ("actions", ("action",), limits.MAX_ACTIONS),
+    ("rules", ("when",), limits.MAX_RULES),
     ("origins", ("learned_from",), limits.MAX_ACTIONS),
 )
 _LABEL_ROLES = {role for _, roles, _ in _LABELS for role in roles}
+_LONG_ROLES = ("when", "learned_from")
 _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _INDEX = re.compile(r"|Unnamed: 0")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
@@ -56,13 +67,14 @@ def read_table(
         names = table.names
         if not names:
             raise InputError(f"the {layout.kind} has no rows")
+        layout = RULES if layout is POLICY and is_rules(names, mapping) else layout
         places = find_features(table, features, mapping) if features else {}
         roles, unused = _roles_beside(places, table, layout, mapping)
         taken = {*roles.values(), *unused, *(at for place in places.values() for at in place.columns)}
         signals, defects = find_signals(table, layout, mapping, taken)
         # A job's policy must read back, whatever labels its stored inputs have.
         labels = {
-            role: LabelColumn(names[at], admits_errors=layout is POLICY)
+            role: LabelColumn(names[at], admits_errors=not layout.has_signals, is_long=role in _LONG_ROLES)
             for role, at in roles.items()
             if role in _LABEL_ROLES
         }

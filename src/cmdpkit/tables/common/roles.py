@@ -57,6 +57,17 @@ LOG = Layout(
 FEATURE_LOG = Layout("log", ("action",), tuple(role for role in LOG.optional if role != "next_state"))
 MODEL = Layout("model", ("state", "action", "next_state", "probability"), ("terminated", "step"))
 POLICY = Layout("policy", ("state", "action"), ("probability", "step", "learned_from"), has_signals=False)
+RULES = Layout(
+    "policy",
+    ("when", "action"),
+    ("probability", "rule", "share", "logged", "learned_from"),
+    has_signals=False,
+)
+
+
+def is_rules(names: Sequence[str], mapping: ColumnMapping) -> bool:
+    has_states = "state" in mapping or bool(candidates(names, "state"))
+    return "when" in mapping or (bool(candidates(names, "when")) and not has_states)
 
 
 def role_of(name: str) -> str | None:
