@@ -27,12 +27,14 @@ def icu_sepsis(dose: float = 1.0) -> tuple[cmdpkit.Problem, cmdpkit.Problem, cmd
         "vaso": np.tile(np.arange(actions) % DOSE_LEVELS, (states, 1)),
     }
     spec = {
+        "states": states,
         "criterion": {"type": "total"},
         "initial": dict(enumerate(dynamics["d_0"].tolist())),
         "terminal": TERMINAL,
         "maximize": "survived",
         "constraints": [{"signal": "vaso", "at_most": dose}],
-        "ranges": {"survived": (0, 1), "vaso": (0, DOSE_LEVELS - 1)},
+        "ranges": {"survived": (0, 1)},
+        "prices": {"vaso": {action: action % DOSE_LEVELS for action in range(actions)}},
     }
     admissible = {"allowed": {state: list(some) for state, some in enumerate(dynamics["admissible_actions"])}}
     problem = cmdpkit.from_arrays(transitions, signals, spec | admissible, layout="pymdptoolbox")

@@ -9,7 +9,7 @@ from cmdpkit.algorithms import Output, default_algorithm, prepare
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
 from cmdpkit.policies.protocol import AnyPolicy
-from cmdpkit.results.summary import format_input_notes
+from cmdpkit.results.summary import format_input_notes, format_rules
 from cmdpkit.tables.logs.reading import read_log
 from cmdpkit.tables.policies import read_policy
 from cmdpkit.tables.problems import read_problem
@@ -25,8 +25,19 @@ class Solution(Output):
     input_notes: tuple[str, ...]
     """Each thing that was inferred or repaired while the inputs were read."""
 
+    @property
+    def best_guess(self) -> AnyPolicy | None:
+        """The policy of `result.best_guess`."""
+        return self.alternatives.get("best_guess")
+
+    @property
+    def corners(self) -> list[AnyPolicy]:
+        """For a frontier from a log, the policy of each of `result.frontier.corners`."""
+        return [policy for name, policy in self.alternatives.items() if name.startswith("corner-")]
+
     def __repr__(self) -> str:
-        return f"{self.result}\n\n{format_input_notes(self.input_notes)}".rstrip()
+        parts = str(self.result), format_rules(self.policy), format_input_notes(self.input_notes)
+        return "\n\n".join(filter(None, parts))
 
 
 def solve(
@@ -41,13 +52,17 @@ def solve(
 ) -> Solution:
     """Find the best policy within the budgets, or judge the given `policy`.
 
-    The default algorithm is `evaluate` with a policy, `adaptive-dpdl` with data, and otherwise `plan`.
+    The default algorithm is `evaluate` with a policy, `adaptive-dpdl` with a log of states,
+    `policy-tree` with one of features, and otherwise `plan`.
     `progress` is called with the share of the work that is done. Bad input raises `InputError`.
     """
     problem = problem if isinstance(problem, Problem) else read_problem(problem)
     log = data if data is None or isinstance(data, Log) else read_log(data)
     policy = policy if policy is None or isinstance(policy, AnyPolicy) else read_policy(policy)
-    algorithm = algorithm or default_algorithm(has_data=log is not None, has_policy=policy is not None)
+    has_features = log is not None and log.features is not None
+    algorithm = algorithm or default_algorithm(
+        has_data=log is not None, has_policy=policy is not None, has_features=has_features
+    )
     task = prepare(algorithm, problem, log=log, policy=policy, options=options)
     curves: list[Point] = []
 
@@ -59,4 +74,4 @@ def solve(
 
     output = task.run(seed, record)
     notes = tuple(note for each in (problem, log, policy) if each is not None for note in each.notes)
-    return Solution(output.result, output.policy, output.options, curves, notes)
+    return Solution(output.result, output.policy, output.options, output.alternatives, curves, notes)

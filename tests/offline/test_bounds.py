@@ -7,10 +7,10 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.stats import beta, norm, poisson
 
+from cmdpkit.certificates.large_sample import margin
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.markov.sampling import sample_log
-from cmdpkit.offline.bounds.finite_sample import worst_mean
-from cmdpkit.offline.bounds.large_sample import margin
+from cmdpkit.offline.tabular.bounds.finite_sample import worst_mean
 from tests.offline.logs import END, TOTAL, always, bound, evaluate, log_of, problem_of, with_spec
 from tests.problems.small_models import DISCOUNTED, dense_problem, rare_catastrophe
 

@@ -11,6 +11,7 @@ from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.markov.sampling import sample_log
 from cmdpkit.offline import learning
 from cmdpkit.offline.study.split import split_log
+from cmdpkit.offline.tabular import study
 from tests.offline.logs import END, TOTAL, bound, learn, log_of, problem_of, reordered, with_spec
 from tests.problems.calibration_families import FAMILIES, catastrophe, long_stays
 from tests.problems.goal_instances import LOGGED_STEPS, goal_instance, goal_problem
@@ -76,7 +77,7 @@ def test_held_out_rows_never_shape_the_candidates_or_their_order(monkeypatch):
         paths.append(list(policies))
         return choose(paths[-1], evidence)
 
-    monkeypatch.setattr(learning, "split_log", lambda _: split)
+    monkeypatch.setattr(study, "split_log", lambda _: split)
     monkeypatch.setattr(learning, "last_certified", recording)
     problem = with_spec(machine(), ranges={"downtime": (0, 1)})
     altered = replace(
@@ -180,11 +181,11 @@ def test_a_policy_that_was_learned_from_every_row_claims_no_bound_and_no_interva
 
 def test_following_the_advice_leads_to_a_certificate():
     problem = random_cmdp(10, 3, seed=1)
-    log = sample_log(problem, rows=700)
+    log = sample_log(problem, rows=400)
     advice = learn(problem, log).result.advice
     looser = with_spec(problem, constraints=advice.estimated_certifiable_budgets)
     assert learn(looser, log).result.certificate.verdict == "certified"
-    assert 700 < advice.estimated_rows_needed < 20_000
+    assert 400 < advice.estimated_rows_needed < 20_000
     larger = [sample_log(problem, rows=advice.estimated_rows_needed, seed=seed) for seed in range(10)]
     assert sum(learn(problem, each).result.certificate.verdict == "certified" for each in larger) >= 6
     shares = [pair.share for pair in advice.thin_pairs]

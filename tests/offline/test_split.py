@@ -20,12 +20,11 @@ def noisy(log):
     return replace(log, signals={name: values * noise for name, values in log.signals.items()})
 
 
-def test_verify_never_sees_the_rows_that_certify_or_those_that_a_round_learned_from():
+def test_the_folds_divide_the_training_rows_evenly_and_hold_none_that_certify():
     split = split_log(sample_log(machine(), episodes=100))
-    assert (split.rounds * 1 + split.verify + split.held_out == 1).all()
-    assert [split.rounds.mean(), split.verify.mean(), split.held_out.mean()] == pytest.approx(
-        [0.4, 0.1, 0.5], abs=0.011
-    )
+    folds = np.array(split.folds(split.training))
+    assert (folds.sum(axis=0) + split.held_out == 1).all()
+    assert folds.mean(axis=1) == pytest.approx(0.1, abs=0.011)
 
 
 def test_episodes_stay_whole_and_their_order_changes_nothing():

@@ -8,16 +8,21 @@ Weighted by the policy's occupancy, the same sum is the size of the departure: h
 would move if its episodes had a past one standard deviation from the log's.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from cmdpkit.common.arrays import Floats, Offsets, shares_of
+from cmdpkit.common.arrays import Codes, Floats, Offsets, shares_of
 
 # The test takes at most this share of Markov logs for something else.
 FALSE_ALARM = 0.02
+BLOCK_ROWS = 2**16
+# Past this many rows, over all the signals, the test sees departures that are far below any budget.
+MOST_ROWS = 2**21
+# The use of this many of the commonest actions is tested.
+ACTIONS = 3
 # The past is summarised by its means between these numbers of steps back.
 WINDOWS = {"a step before": (1, 1), "two steps before": (2, 2)} | {
     f"in the last {steps} steps": (1, steps) for steps in (4, 16, 64)
@@ -35,7 +40,9 @@ class Residuals:
     step: Offsets
     """The rows before each one in its episode."""
     parts: Floats
-    """(n, 2) The residual of the signal itself, and that of γV(s′)."""
+    """(n, 2) The residual of the signal itself, and one that follows the next state."""
+    whole: Floats
+    """The residual of cost + γV(s′)."""
     variances: Floats
     """(n, 2) What the state and action alone say of those."""
     weight: Floats
@@ -64,6 +71,10 @@ class Departure:
         return self.size + self.size_error <= NEGLIGIBLE_SHARE * abs(budget)
 
 
+def commonest_actions(labels: Sequence[str], action: Codes) -> dict[str, int]:
+    return {labels[at]: at for at in np.argsort(-np.bincount(action), kind="stable")[:ACTIONS].tolist()}
+
+
 def find_departure(blocks: Iterable[Residuals], signals: int) -> Departure | None:
     """None if the residuals are as Markov states would leave them. The signals share the false alarms."""
     causes: list[str] = []
@@ -75,7 +86,7 @@ def find_departure(blocks: Iterable[Residuals], signals: int) -> Departure | Non
         focus = np.column_stack((block.weight, np.ones(len(block.weight)), *block.actions.values()))
         residual = (focus[:, :, None] * block.parts[:, None]).reshape(len(focus), -1)
         expected = (focus[:, :, None] ** 2 * block.variances[:, None]).reshape(len(focus), -1)
-        valued = block.weight * block.parts.sum(axis=1)
+        valued = block.weight * block.whole
         squares = past**2
         tests = [past @ residual, squares @ residual**2, squares @ expected]
         sizes = [
@@ -113,7 +124,7 @@ def _summaries(block: Residuals) -> Iterator[tuple[str, Floats]]:
         since = np.maximum.accumulate(np.where(np.roll(flags, 1) | (step == 0), rows, 0))
         yield f"the time since {event}", np.sqrt(rows - since)
     uses = {f"the use of {action!r}": used for action, used in block.actions.items()}
-    for name, values in {**block.series, "surprising outcomes": block.parts.sum(axis=1), **uses}.items():
+    for name, values in {**block.series, **uses}.items():
         running = np.concatenate(([0], np.cumsum(values - values.mean())))
         for when, (nearest, furthest) in WINDOWS.items():
             near, far = np.minimum(step, nearest - 1), np.minimum(step, furthest)

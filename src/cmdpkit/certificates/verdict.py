@@ -45,6 +45,7 @@ def build_certificate(
     reports = [
         ConstraintReport(
             **each.budget.as_fields(),
+            logged=each.budget.share or None,
             value=finite(each.value),
             bound=finite(each.worst),
             slack=finite(-each.budget.excess(each.value)) if basis == "model" else None,

@@ -4,7 +4,8 @@ Each is the sum of a 64-bit hash of every row, so it depends on neither the rows
 They guard against a mistake, and not against a forger.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.common.labels import Labels
-from cmdpkit.data.features import FLAG
+from cmdpkit.data.features import FLAG, Features
 from cmdpkit.data.transitions import NO_STATE, Log
 
 Hashes = NDArray[np.uint64]
@@ -29,6 +30,16 @@ def log_digest(log: Log) -> str:
 def batch_digests(log: Log) -> list[str]:
     """The `log_digest` that each of its files has by itself."""
     return _digests(log, log.batch_rows)
+
+
+def feature_digests(log: Log, names: Collection[str]) -> list[str]:
+    """Each file's digest with only the first of these features, whichever others were read."""
+    if log.features is None or not (known := set(names).intersection(log.features.names)):
+        return []
+    features, at = log.features, log.features.names.index(min(known))
+    one = slice(at, at + 1)
+    alone = Features(features.names[one], features.categories[one], features.values[one])
+    return batch_digests(replace(log, features=alone))
 
 
 def _digests(log: Log, parts: list[slice]) -> list[str]:

@@ -35,3 +35,12 @@ class Episodes:
             sums[:-reach] += discount**reach * sums[reach:] * (self.remaining[:-reach] > reach)
             reach *= 2
         return sums
+
+    def accumulate(self, operation: np.ufunc, values: Floats) -> Floats:
+        """(n,) The running sum, product or least value within each episode."""
+        running, reach = values.astype(np.float64), 1
+        while reach < self.lengths.max():
+            joined = operation(running[reach:], running[:-reach])
+            running[reach:] = np.where(self.step[reach:] >= reach, joined, running[reach:])
+            reach *= 2
+        return running

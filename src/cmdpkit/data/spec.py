@@ -3,9 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from cmdpkit import limits
 from cmdpkit.common.arrays import Floats
@@ -40,25 +50,50 @@ ActionLabels = Annotated[
 ]
 
 
+class Logged(Record):
+    """A share of what the logged behaviour gives."""
+
+    logged: Annotated[float, Field(strict=True, gt=0, le=1e6)]
+
+
+def _as_limit(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """One message, in place of one for each kind of limit."""
+    try:
+        return validate(value)
+    except ValidationError as error:
+        cause = error.errors()[-1 if isinstance(value, Mapping) else 0]["msg"]
+        raise ValueError(
+            f'{cause}. A limit is a number, "logged", or a share as in {{"logged": 0.8}}'
+        ) from None
+
+
+Limit = Annotated[Number | Literal["logged"] | Logged, WrapValidator(_as_limit)]
+
+
 class Constraint(Record):
     """A limit on the expected sum of a signal under the criterion."""
 
     signal: Name
-    at_most: Omitted[Number] = None
-    at_least: Omitted[Number] = None
+    at_most: Omitted[Limit] = None
+    """A number. With a log, also "logged", or {"logged": 0.8} for a share of the behaviour's value."""
+    at_least: Omitted[Limit] = None
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
         if self.at_most is None and self.at_least is None:
             raise ValueError("a constraint needs at_most, at_least or both")
-        if self.at_most is not None and self.at_least is not None and self.at_least > self.at_most:
+        if (
+            isinstance(self.at_most, float)
+            and isinstance(self.at_least, float)
+            and self.at_least > self.at_most
+        ):
             raise ValueError(f"at_least ({self.at_least:g}) is above at_most ({self.at_most:g})")
         return self
 
     @property
     def budgets(self) -> list["Budget"]:
         sides = (1, self.at_most), (-1, self.at_least)
-        return [Budget(self.signal, sign, limit) for sign, limit in sides if limit is not None]
+        return [Budget.of(self.signal, sign, limit) for sign, limit in sides if limit is not None]
 
 
 @dataclass(frozen=True)
@@ -68,9 +103,21 @@ class Budget:
     signal: str
     sign: int
     limit: float
+    share: float = 0.0
+    """For a budget against the logged behaviour. Its `limit` is then an estimate, or 0 until there is one."""
+
+    @classmethod
+    def of(cls, signal: str, sign: int, limit: float | str | Logged) -> Self:
+        if isinstance(limit, Logged | str):
+            return cls(signal, sign, 0.0, 1.0 if isinstance(limit, str) else limit.logged)
+        return cls(signal, sign, limit)
 
     def __str__(self) -> str:
-        return f"at {'most' if self.sign > 0 else 'least'} {self.limit:.9g}"
+        limit = f"{self.limit:.9g}"
+        if self.share:
+            times = f"{self.share:g} times " * (self.share != 1)
+            limit = f"{times}the logged behaviour's (about {self.limit:.4g})"
+        return f"at {'most' if self.sign > 0 else 'least'} {limit}"
 
     def excess(self, value: float) -> float:
         """How far a value is past the budget. Negative inside it."""
@@ -103,6 +150,10 @@ class Spec(Record):
     """The least and greatest value of a signal in one step. A log certifies nothing without them."""
     episode_ranges: Omitted[dict[Name, tuple[Number, Number]]] = None
     """The least and greatest sum of a signal that the rest of an episode can give, from any step on."""
+    prices: Omitted[dict[Name, dict[Label, Number]]] = None
+    """For a signal that the action alone fixes, its value under each action."""
+    fallback: Omitted[Label] = None
+    """The action to take in a state that the policy does not know."""
 
     @field_validator("states", "actions")
     @classmethod

@@ -4,25 +4,22 @@ import numpy as np
 
 from cmdpkit.common.record import Omitted
 from cmdpkit.offline.learning import learn
-from cmdpkit.offline.study.options import CRITERIA, LearningOptions, Psi, check_log
-from cmdpkit.offline.training.rounds import Verifier
-from cmdpkit.offline.training.search import Candidate, CandidateSearch
-from cmdpkit.results.offline import VerifyRound
+from cmdpkit.offline.study.curves import CurveWriter
+from cmdpkit.offline.study.options import CRITERIA, EngineOptions, Psi, check_states
+from cmdpkit.offline.tabular.study import TabularStudy
+from cmdpkit.offline.tabular.training.trainer import Schedule
 from cmdpkit.tasks.instance import Instance
 from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
 
-class DpdlOptions(LearningOptions):
+class DpdlOptions(EngineOptions):
     psi: Omitted[Psi] = None
     """How many times its share of the log a state and action may be used. By default the log decides."""
 
 
 def dpdl(instance: Instance, options: DpdlOptions, rng: np.random.Generator, progress: Progress) -> Answer:
-    def one_round(search: CandidateSearch, verifier: Verifier) -> tuple[Candidate, list[VerifyRound]]:
-        candidate = search.best(options.psi)
-        return candidate, [verifier.check(candidate)]
-
-    return learn(instance, options, rng, progress, one_round, fixed_psi=options.psi)
+    curves = CurveWriter(instance.spec, progress)
+    return learn(TabularStudy(instance, options, rng, curves, Schedule("one", options.psi)), options, curves)
 
 
-ALGORITHM = Algorithm(options=DpdlOptions, solve=dpdl, needs="log", criteria=CRITERIA, check=check_log)
+ALGORITHM = Algorithm(options=DpdlOptions, solve=dpdl, needs="log", criteria=CRITERIA, check=check_states)

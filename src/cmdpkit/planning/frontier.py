@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from cmdpkit.data.spec import Budget, Constraint, Number, Spec
-from cmdpkit.errors import InputError
+from cmdpkit.data.spec import Budget, Constraint
 from cmdpkit.limits import MAX_MAGNITUDE
 from cmdpkit.planning.choice import choose_policy
 from cmdpkit.planning.criteria.zero_budgets import zero_budgets_of
@@ -17,6 +16,7 @@ from cmdpkit.planning.plan import OUT_OF_REACH, check_constraints, check_signal,
 from cmdpkit.planning.tracing import NoFrontierError, Tangent, Tracer
 from cmdpkit.results.planning import Corner, Frontier
 from cmdpkit.results.result import Result
+from cmdpkit.tasks.frontier_options import VariedBudget
 from cmdpkit.tasks.instance import Instance
 from cmdpkit.tasks.interface import Algorithm, Answer, Progress
 
@@ -26,32 +26,18 @@ PLAN_SHARE = 0.1
 MOST_CHECKS = 16
 
 
-class FrontierOptions(PlanOptions):
+class FrontierOptions(VariedBudget, PlanOptions):
     """The best objective as one budget varies while the others hold."""
 
-    signal: str | None = None
-    """The signal whose budget varies. By default, that of the first constraint."""
-    side: Literal["at_most", "at_least"] | None = None
-    """By default, the side that the problem limits."""
-    lowest: Number | None = None
-    """Leave out the budgets below this."""
-    highest: Number | None = None
-    """Leave out the budgets above this."""
     max_corners: Annotated[int, Field(ge=2, le=20_000)] = 1_000
     """A frontier with more is cut short, and reports its gap."""
-
-    @model_validator(mode="after")
-    def _range_is_ordered(self) -> Self:
-        if self.lowest is not None and self.highest is not None and self.lowest > self.highest:
-            raise ValueError(f"lowest ({self.lowest:g}) is above highest ({self.highest:g})")
-        return self
 
 
 def frontier(
     instance: Instance, options: FrontierOptions, rng: np.random.Generator, progress: Progress
 ) -> Answer:
     instance = with_constraints(instance, options.constraints)
-    signal, side = _varied(instance.spec, options)
+    signal, side = options.varied(instance.spec)
     options = options.model_copy(update={"signal": signal, "side": side})
     reporter = PlanProgress(progress, span=PLAN_SHARE)
     answer, found = plan_and_keep(instance, options, reporter)
@@ -76,13 +62,11 @@ def _trace(
     instance: Instance, found: Plan, options: FrontierOptions, reporter: PlanProgress, own: Result
 ) -> tuple[Frontier, list[str]]:
     spec = instance.spec
-    signal, side = _varied(spec, options)
+    signal, side = options.varied(spec)
     sign = 1 if side == "at_most" else -1
     row = sign * np.eye(len(spec.signals))[spec.signals.index(signal)]
     goal, varies = found.goal, (found.goal.rows == row).all(axis=1)
-    lowest = -np.inf if options.lowest is None else options.lowest
-    highest = np.inf if options.highest is None else options.highest
-    tightest, loosest = sorted((sign * lowest, sign * highest))
+    tightest, loosest = options.cost_range(sign)
 
     tracer = Tracer(found.search, replace(goal, rows=goal.rows[~varies], limits=goal.limits[~varies]), row)
     left, right = tracer.ends(tightest, loosest, own=min(goal.limits[varies], default=0.0))
@@ -128,18 +112,10 @@ def _doubtful_costs(points: list[Tangent], found: Plan) -> list[float]:
     ]
 
 
-def _varied(spec: Spec, options: FrontierOptions) -> tuple[str, Literal["at_most", "at_least"]]:
-    if options.signal is None and not spec.constraints:
-        raise InputError("frontier needs a constraint whose budget can vary", field="options.signal")
-    signal = spec.constraints[0].signal if options.signal is None else options.signal
-    sign = next((budget.sign for budget in spec.budgets if budget.signal == signal), 1)
-    return signal, options.side or ("at_most" if sign > 0 else "at_least")
-
-
 def check(instance: Instance, options: FrontierOptions) -> None:
     check_constraints(instance, options)
     instance = with_constraints(instance, options.constraints)
-    check_signal(instance, _varied(instance.spec, options)[0], field="options.signal")
+    check_signal(instance, options.varied(instance.spec)[0], field="options.signal")
 
 
 ALGORITHM = Algorithm(options=FrontierOptions, solve=frontier, needs="model", check=check)

@@ -89,6 +89,10 @@ def plan_and_keep(
 def check_constraints(instance: Instance, options: PlanOptions) -> None:
     for index, constraint in enumerate(options.constraints or ()):
         check_signal(instance, constraint.signal, field=f"options.constraints.{index}.signal")
+        if any(budget.share for budget in constraint.budgets):
+            raise InputError(
+                "a budget against the logged behaviour needs a dataset", field=f"options.constraints.{index}"
+            )
 
 
 def check_signal(instance: Instance, signal: str, *, field: str) -> None:
@@ -193,7 +197,7 @@ def _gains_for_ever_in_a_dead_end(instance: Instance, reporter: PlanProgress) ->
     rates = [Constraint(**replace(budget, limit=0).as_fields()) for budget in spec.budgets]
     per_step = spec.model_copy(update={"criterion": Average(type="average"), "constraints": rates})
     policy = default_plan(replace(instance, spec=per_step), reporter.tick).policy
-    if policy is None:
+    if not isinstance(policy, np.ndarray):
         return False
     values = policy_values(instance, policy, reporter.tick)
     gains = spec.objective_sign * values.value[spec.objective] == np.inf

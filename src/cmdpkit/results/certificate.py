@@ -6,7 +6,7 @@ from cmdpkit.common.record import Omitted, Record
 from cmdpkit.results.offline import VerifyRound
 
 Verdict = Literal["certified", "violated", "not_certified"]
-Basis = Literal["model", "large_sample", "finite_sample"]
+Basis = Literal["model", "large_sample", "finite_sample", "importance"]
 
 
 class ConstraintReport(Record):
@@ -15,6 +15,8 @@ class ConstraintReport(Record):
     signal: str
     at_most: Omitted[float] = None
     at_least: Omitted[float] = None
+    logged: Omitted[float] = None
+    """For a budget against the logged behaviour, its share. The limit above is then an estimate."""
     value: float | None
     """Exact on a model, and otherwise an estimate. Null when it is unknown or not finite."""
     bound: float | None

@@ -13,6 +13,7 @@ from cmdpkit.results.certificate import Verdict
 from cmdpkit.results.result import Objective, Outcome, Result
 
 Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+Which = Annotated[str, Field(pattern=r"^(best_guess|corner-[0-9]{1,4})$")]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
@@ -167,11 +168,29 @@ class Job(JobSummary):
     result: Result | None
 
 
+class RuleCondition(Record):
+    feature: str
+    test: Literal["<=", ">", "in", "not in", "is missing", "is known"]
+    value: float | list[str] | None
+    or_missing: bool
+
+
 class PolicyRow(Record):
+    """A table's row has a `state`. A rule's has `rule`, `when` and `conditions` in its place."""
+
     step: Omitted[int] = None
-    state: str
+    state: Omitted[str] = None
+    rule: Omitted[int] = None
+    when: Omitted[str] = None
+    conditions: Omitted[list[RuleCondition]] = None
+    """From the tree's root down. `when` says the same in fewer words."""
     action: str
     probability: float
+    share: Omitted[float] = None
+    """Of the policy's decisions, those that this rule makes."""
+    logged: Omitted[float] = None
+    """How often the log took this action in this rule's cases."""
+    learned_from: Omitted[str] = None
 
 
 class PolicyPage(Record):

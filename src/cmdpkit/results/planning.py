@@ -26,6 +26,12 @@ class PlanReport(Record):
 class Corner(Record):
     budget: float
     objective: float
+    value: Omitted[float] = None
+    """From a log, the estimate of the varied signal under this corner's policy."""
+    bound: Omitted[float] = None
+    """From a log, its bound, which is the `budget` too. All the corners' bounds hold together."""
+    interval: Omitted[tuple[float, float]] = None
+    """From a log, around the estimate of the objective."""
 
 
 class Frontier(Record):

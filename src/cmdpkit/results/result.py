@@ -35,6 +35,15 @@ class Rounded(Record):
     certificate: Certificate
 
 
+class BestGuess(Record):
+    """A policy that the log favours clearly, but cannot vouch for. Its estimates are from held-out rows."""
+
+    objective: Objective
+    constraints: list[ConstraintReport]
+    estimated_rows_needed: int | None
+    """The size of a log like this one that would probably certify a policy as good."""
+
+
 Scored = TypeVar("Scored", Objective, ConstraintReport)
 
 
@@ -47,11 +56,20 @@ class Result(Record):
     rounded: Omitted[Rounded] = None
     behaviour: Omitted[Behaviour] = None
     advice: Omitted[Advice] = None
+    best_guess: BestGuess | None = None
     online: Omitted[OnlineReport] = None
     notes: list[str] = []
 
     def __str__(self) -> str:
         return summarise(self)
+
+    @property
+    def alternatives(self) -> list[str]:
+        """The names of its other policies."""
+        corners = self.frontier.corners if self.frontier else []
+        return ["best_guess"] * bool(self.best_guess) + [
+            f"corner-{at}" for at, corner in enumerate(corners) if corner.bound is not None
+        ]
 
     def with_true_values(self, values: Mapping[str, float]) -> Self:
         def scored(report: Scored) -> Scored:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cmdpkit.data.spec import Constraint
+    from cmdpkit.policies.protocol import AnyPolicy
     from cmdpkit.results.certificate import Certificate, ConstraintReport
     from cmdpkit.results.offline import Advice, Behaviour
     from cmdpkit.results.planning import Frontier
-    from cmdpkit.results.result import Objective, Result
+    from cmdpkit.results.result import BestGuess, Objective, Result
 
 
 def summarise(result: Result) -> str:
@@ -42,6 +43,11 @@ def format_input_notes(notes: Iterable[str]) -> str:
     return format_list("How the inputs were read:", notes)
 
 
+def format_rules(policy: AnyPolicy | None) -> str:
+    """A table of states is too long to show."""
+    return format_list("Rules:", str(policy).splitlines()) if policy and policy.kind == "rules" else ""
+
+
 def _sections(result: Result) -> Iterator[str]:
     yield result.certificate.reason
     yield _objective(result)
@@ -57,6 +63,8 @@ def _sections(result: Result) -> Iterator[str]:
         )
     if result.behaviour:
         yield _behaviour(result.behaviour)
+    if result.best_guess:
+        yield _best_guess(result.best_guess)
     if result.advice and result.certificate.verdict != "certified":
         yield _advice(result.advice)
     yield format_list("Assumptions:", result.certificate.assumptions)
@@ -115,6 +123,15 @@ def _constraints(certificate: Certificate) -> str:
 
 
 def _frontier(frontier: Frontier) -> str:
+    if frontier.corners and frontier.corners[0].bound is not None:
+        return format_table(
+            ("Policy", f"{frontier.signal} {frontier.side.replace('_', ' ')}", "Estimate", "Objective"),
+            [
+                (f"corner-{at}", corner.bound, corner.value, corner.objective)
+                for at, corner in enumerate(frontier.corners)
+            ],
+            most=len(frontier.corners),
+        )
     title = "Bound on the objective" if frontier.is_bound else "Best objective"
     return format_table(
         (f"{frontier.signal} {frontier.side.replace('_', ' ')}", title),
@@ -143,6 +160,18 @@ def _behaviour(behaviour: Behaviour) -> str:
     )
 
 
+def _best_guess(guess: BestGuess) -> str:
+    values = {guess.objective.signal: guess.objective.value} | {
+        each.signal: each.value for each in guess.constraints
+    }
+    rows = guess.estimated_rows_needed
+    return (
+        "The log favours a bolder policy, best_guess, but cannot vouch for it. Its estimates: "
+        f"{', '.join(f'{signal} {_text(value)}' for signal, value in values.items())}."
+        + (f" About {rows:,} rows in all might certify it." if rows else "")
+    )
+
+
 def _advice(advice: Advice) -> str:
     steps = []
     if budgets := advice.estimated_certifiable_budgets:
@@ -150,7 +179,7 @@ def _advice(advice: Advice) -> str:
     if advice.estimated_rows_needed:
         steps.append(f"Collect about {advice.estimated_rows_needed:,} rows in all.")
     steps += [
-        f"Collect more of state {pair.state!r}, action {pair.action!r} ({pair.rows:,} rows now)."
+        f"Collect more of action {pair.action!r} in {pair.state!r} ({pair.rows:,} rows now)."
         for pair in advice.thin_pairs[:5]
     ]
     return format_list("What might lead to a certificate (estimates):", steps)

@@ -1,6 +1,6 @@
 """A job's inputs, checked against each other and indexed alike: what a solver is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,13 +26,18 @@ class Instance:
     """(S,) An estimate from all of the log's episodes when `spec.initial` is None."""
     model: Model | None = None
     log: Log | None = None
-    """In the space's labels, with the spec's signals. Rows with an action that is not allowed remain."""
+    """In the space's labels, with the spec's signals. Rows with an action that is not allowed remain.
+    Its notes say only what the problem made of it."""
     policy: Floats | None = None
     """The policy to evaluate: (K,), or (H, K) under a finite horizon."""
+    rules: AnyPolicy | None = None
+    """The same for a log with features, whose space has one state."""
 
 
 def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy | None = None) -> Instance:
     spec = problem.spec
+    if log is not None and log.features is not None:
+        return _with_features(problem, log, policy)
     tables = [table for table in (log, policy) if table is not None]
     if log is not None and problem.model is None:
         refuse_misspellings(spec, log.states, log.actions)
@@ -42,6 +47,8 @@ def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy |
     )
     if log is not None:
         log = log.aligned(spec, space.states, space.actions, space.terminal, field="dataset")
+        log = replace(log, notes=())
+        log = log if spec.horizon is None else _within_horizon(log, spec.horizon)
         if (stranded := ~log.terminated & ~log.censored & ~space.has_actions[log.next_state]).any():
             raise InputError(
                 f"the log goes on in state {space.states[log.next_state[stranded.argmax()]]!r}, which has "
@@ -56,6 +63,43 @@ def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy |
         log=log,
         policy=None if policy is None else policy.on_pairs(space, spec.horizon),
     )
+
+
+def _with_features(problem: Problem, log: Log, policy: AnyPolicy | None) -> Instance:
+    spec = problem.spec
+    named = [
+        field for field in ("states", "initial", "terminal", "allowed") if getattr(spec, field) is not None
+    ]
+    for field in [*named, *["transitions"] * (problem.model is not None)]:
+        raise InputError(f"the problem has {field}, which a log with features has no use for", field=field)
+    space = problem.space(("any",), (*log.actions, *(policy.actions if policy is not None else ())))
+    log = replace(log.aligned(spec, (), space.actions, space.terminal[:0], field="dataset"), notes=())
+    log = log if spec.horizon is None else _within_horizon(log, spec.horizon)
+    if log.episodes < MIN_EPISODES_FOR_INITIAL:
+        raise InputError(
+            f"a log with features needs {MIN_EPISODES_FOR_INITIAL} episodes or more, to show how they "
+            f"start, and this one has {log.episodes}. Cut a long record into episodes at the times when the "
+            "policy might take over or, if each row stands alone, use the criterion finite_horizon with a "
+            "horizon of 1",
+            field="dataset",
+        )
+    return Instance(spec=spec, space=space, initial=np.ones(1), log=log, rules=policy)
+
+
+def _within_horizon(log: Log, horizon: int) -> Log:
+    """Each episode ends at the horizon, whatever the log shows after it."""
+    if log.episode_first is None:
+        if horizon > 1:
+            raise InputError(
+                f"a horizon of {horizon} needs the step of each row, and this log's rows have no order: add "
+                "episode and step columns",
+                field="dataset",
+            )
+        log = replace(log, episode_first=np.arange(len(log) + 1))
+    if (late := log.steps >= horizon).any():
+        note = f"Rows past the horizon were not used ({late.sum():,})."
+        log = replace(log.without_last_rows(late), notes=(note,))
+    return replace(log, terminated=log.terminated | (log.steps == horizon - 1))
 
 
 def _estimate_initial(log: Log) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from cmdpkit.common.arrays import Floats
 from cmdpkit.common.record import Record
 from cmdpkit.data.spec import Spec
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance
 
@@ -52,10 +53,12 @@ def ignore_progress(fraction: float, point: Point | None = None) -> None:
 @dataclass(frozen=True, eq=False)
 class Answer:
     result: Result
-    policy: Floats | None
-    """(K,), or (H, K) under a finite horizon. The certificate is about exactly this policy."""
+    policy: Floats | AnyPolicy | None
+    """An array is (K,), or (H, K) under a finite horizon. The certificate is about exactly this policy."""
     options: Record
     """The options as used, with each automatic choice filled in."""
+    alternatives: Mapping[str, Floats | AnyPolicy] = field(default_factory=dict)
+    """The result's other policies: `best_guess`, and `corner-0` onwards for a frontier from a log."""
 
 
 @dataclass(frozen=True, kw_only=True)

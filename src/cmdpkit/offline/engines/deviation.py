@@ -44,6 +44,8 @@ class Flow:
     """(K,) μ̂: each pair's share of the rows."""
     horizon: float
     """H: 1/(1 − γ), or the mean length of an episode."""
+    longest: float = 0.0
+    """With no discount, the most steps that the logged behaviour has left on average, from any state."""
 
     @cached_property
     def usable(self) -> Flags:

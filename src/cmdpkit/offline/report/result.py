@@ -1,15 +1,13 @@
 """The result of a job on a log."""
 
-import numpy as np
+import re
 
-from cmdpkit.common.arrays import finite
-from cmdpkit.common.labels import preview
-from cmdpkit.data.space import NO_PAIR
-from cmdpkit.offline.bounds.comparison import compare, objective_of, values_of
-from cmdpkit.offline.bounds.judgement import Judgement, certificate_of
-from cmdpkit.offline.counts.outcomes import OutcomeIndex
+from cmdpkit.common.arrays import Floats, finite
+from cmdpkit.offline.judging.comparison import Values, compare, values_of
+from cmdpkit.offline.judging.evidence import Evidence
+from cmdpkit.offline.judging.judgement import Judgement, certificate_of
 from cmdpkit.offline.report.advice import advise
-from cmdpkit.offline.training.fallback import Fallback
+from cmdpkit.offline.study.protocols import Estimate, P, Study
 from cmdpkit.results.certificate import ConstraintReport
 from cmdpkit.results.result import Outcome, Result
 
@@ -19,68 +17,63 @@ FALLBACK_REASON = (
 )
 FALLBACK_NOTE = (
     "The policy was learned from all of the log, so no rows were left to bound it. Its values are estimates, "
-    "and can flatter it, though they allow for the optimism that the same method showed in a trial on half "
-    "of the log. That trial also decides whether it is called better than the logged behaviour."
+    "and can flatter it, though they allow for the optimism that the same method showed on a part of the "
+    "log. That run also decides whether it is called better than the logged behaviour."
 )
 
 
-def report_judgement(outcomes: OutcomeIndex, judgement: Judgement, outcome: Outcome) -> Result:
+def report_judgement(study: Study[P], judgement: Judgement[P], outcome: Outcome) -> Result:
     """For the very policy that was judged."""
-    evidence, estimate = judgement.evidence, judgement.estimate
-    values = values_of(evidence, estimate)
+    evidence = judgement.evidence
+    values = values_of(evidence, judgement.estimate)
     return Result(
         outcome=outcome,
-        objective=objective_of(evidence.spec, values),
-        certificate=certificate_of(judgement, outcomes.log),
-        behaviour=compare(outcomes, evidence, values),
-        advice=None if judgement.verdict == "certified" else advise(outcomes, judgement, estimate.policy),
-        notes=_notes(outcomes),
+        objective=values.objective(evidence.spec),
+        certificate=certificate_of(judgement, study.log),
+        behaviour=compare(evidence, values),
+        advice=None if judgement.verdict == "certified" else advise(judgement, len(study.log)),
+        notes=study.notes(),
     )
 
 
-def report_fallback(outcomes: OutcomeIndex, failed: Judgement, fallback: Fallback) -> Result:
+def report_fallback(study: Study[P], failed: Judgement[P], pilot: Estimate, values: Floats) -> Result:
     """The verdict and the bounds of the policy that `failed` say nothing of the one that is returned."""
-    evidence, spec = failed.evidence, failed.evidence.spec
-    value = dict(zip(spec.signals, map(finite, fallback.values.value), strict=True))
-    reports = [
-        ConstraintReport(
-            **budget.as_fields(), value=value[budget.signal], bound=None, verdict="not_certified"
-        )
-        for budget in spec.budgets
-    ]
-    certificate = certificate_of(failed, outcomes.log, "even the safest candidate")
+    evidence, spec, known = failed.evidence, failed.evidence.spec, Values.without_intervals(values)
+    certificate = certificate_of(failed, study.log, "even the safest candidate")
     reason = certificate.reason + (FALLBACK_REASON if spec.budgets else "")
-    behaviour = compare(outcomes, evidence, fallback.values, decided_by=values_of(evidence, fallback.pilot))
     return Result(
         outcome="learned",
-        objective=objective_of(spec, fallback.values),
-        certificate=certificate.model_copy(update={"constraints": reports, "reason": reason}),
-        behaviour=behaviour,
-        advice=advise(outcomes, failed, fallback.policy) if spec.budgets else None,
-        notes=[FALLBACK_NOTE, *_notes(outcomes)],
+        objective=known.objective(spec),
+        certificate=certificate.model_copy(
+            update={"constraints": unbounded_reports(evidence, values), "reason": reason}
+        ),
+        behaviour=compare(evidence, known, decided_by=values_of(evidence, pilot)),
+        advice=advise(failed, len(study.log), pilot) if spec.budgets else None,
+        notes=[FALLBACK_NOTE, *study.notes()],
     )
 
 
-def _notes(outcomes: OutcomeIndex) -> list[str]:
-    space, whole, notes = outcomes.instance.space, outcomes.whole, []
-    log = outcomes.log
-    forbidden = (space.find(log.state, log.action) == NO_PAIR) & space.has_actions[log.state]
-    if forbidden.any():
-        notes.append(
-            f"{forbidden.sum():,} of the log's {len(log):,} rows take an action that is not allowed. They "
-            "count only towards the logged behaviour."
+def with_standing(result: Result) -> Result:
+    """The first sentence of a learned policy's reason says if it is not better than the logged behaviour."""
+    behaviour, certificate = result.behaviour, result.certificate
+    if behaviour is None or behaviour.objective == "better":
+        return result
+    standing = "worse than" if behaviour.objective == "worse" else "not clearly better than"
+    joint = "but" if certificate.verdict == "certified" else "and"
+    clause = f", {joint} the policy's {result.objective.signal} is {standing} the logged behaviour's."
+    reason = re.sub(r"\.(?= [A-Z]|$)", lambda _: clause, certificate.reason, count=1)
+    return result.model_copy(update={"certificate": certificate.model_copy(update={"reason": reason})})
+
+
+def unbounded_reports(evidence: Evidence[P], values: Floats) -> list[ConstraintReport]:
+    value = dict(zip(evidence.spec.signals, map(finite, values), strict=True))
+    return [
+        ConstraintReport(
+            **each.as_fields(),
+            logged=each.share or None,
+            value=value[each.signal],
+            bound=None,
+            verdict="not_certified",
         )
-    if outcomes.weights is not None:
-        notes.append("The propensity varies within a state and action, so rows were weighted by its inverse.")
-    if outcomes.without_overlap:
-        notes.append(
-            f"The propensities show that some actions were possible in only some cases of their state. Their "
-            f"{outcomes.without_overlap:,} rows say nothing of the other cases, and were left out."
-        )
-    if len(unknown := np.flatnonzero(whole.entered & (whole.state_rows == 0))):
-        notes.append(
-            "The log enters these states but shows no allowed action in them: "
-            f"{preview([space.states[state] for state in unknown])}. What follows is unknown, and a bound "
-            "takes it at the worst. If episodes end there, list them under terminal."
-        )
-    return notes
+        for each in evidence.budgets
+    ]

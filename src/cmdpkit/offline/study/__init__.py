@@ -1,1 +1,1 @@
-"""What every job on a log shares: its options, budgets, promises, split and curves."""
+"""What every job on a log shares: options, budgets, promises, the split, curves and the protocols."""

@@ -1,8 +1,9 @@
-"""The user's promises about the rest of an episode, checked against the log."""
+"""The user's promises about prices and the rest of an episode, checked against the log."""
 
 import numpy as np
 
-from cmdpkit.common.arrays import FLOAT_NOISE
+from cmdpkit.common.arrays import FLOAT_NOISE, Floats
+from cmdpkit.common.labels import preview
 from cmdpkit.data.episodes import Episodes
 from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Log
@@ -11,6 +12,8 @@ from cmdpkit.tasks.instance import Instance
 
 # The chance that a true promise about a mean is taken for a false one.
 FALSE_ALARM = 1e-3
+# A logged value may differ from its price by this share of the largest, as 32-bit numbers do.
+PRICE_ROUNDING = 1e-6
 # A mean of fewer episodes than this is not close to normal.
 LEAST_EPISODES, STANDARD_ERRORS = 30, 4.5
 
@@ -29,6 +32,32 @@ def check_promises(instance: Instance, max_length: int | None, max_mean_remainin
     if max_mean_remaining:
         _check_mean_remaining(log, episodes, max_mean_remaining)
     _check_episode_ranges(instance, log, episodes)
+    for signal, prices in zip(instance.spec.signals, price_table(instance).T, strict=True):
+        if (
+            wrong := np.abs(log.signals[signal] - prices[log.action]) > PRICE_ROUNDING * np.abs(prices).max()
+        ).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"the log has {signal} = {log.signals[signal][row]:g} at {log.describe(row)}, but that "
+                f"action's price is {prices[log.action[row]]:g}",
+                field=f"prices.{signal}",
+            )
+
+
+def price_table(instance: Instance) -> Floats:
+    """(A, J) Each signal's price under each action, and NaN for a signal that has none."""
+    spec, actions = instance.spec, instance.space.actions
+    table = np.full((len(actions), len(spec.signals)), np.nan)
+    for signal, prices in (spec.prices or {}).items():
+        field = f"prices.{signal}"
+        if signal not in spec.signals:
+            raise InputError(
+                f"prices names {signal!r}, but the problem uses {preview(spec.signals)}", field=field
+            )
+        if missing := [action for action in actions if action not in prices]:
+            raise InputError(f"{field} lacks {preview(missing)}: give every action a price", field=field)
+        table[:, spec.signals.index(signal)] = [prices[action] for action in actions]
+    return table
 
 
 def _check_mean_remaining(log: Log, episodes: Episodes, promised: float) -> None:
@@ -42,9 +71,11 @@ def _check_mean_remaining(log: Log, episodes: Episodes, promised: float) -> None
     longest = episodes.lengths.max()
     if longest > np.e * promised * np.ceil(np.log(len(episodes.lengths) / FALSE_ALARM)):
         raise refuse(f"an episode of the log has {longest:,} steps")
-    # Only first visits are independent of each other.
+    # Only first visits are independent of each other. A log with features has no state to visit twice.
     episode = np.repeat(np.arange(len(episodes.lengths)), episodes.lengths)
-    visits = np.unique(episode * len(log.states) + log.state, return_index=True)[1]
+    visits = (
+        np.unique(episode * len(log.states) + log.state, return_index=True)[1] if log.states else episode[:0]
+    )
     rows = np.concatenate((visits, episodes.first[:-1]))
     group = np.concatenate((log.state[visits], np.full(len(episodes.lengths), len(log.states))))
     left, count = episodes.remaining[rows], np.bincount(group).clip(min=1)

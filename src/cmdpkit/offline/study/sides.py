@@ -18,12 +18,14 @@ class Sides:
     """Its position among the spec's signals."""
     sign: Floats
     limit: Floats
+    share: Floats
+    """Of the logged behaviour's cost, where that is the limit, and otherwise 0."""
     best: Floats
     """The least cost of one step."""
     worst: Floats
     """The greatest cost of one step."""
     declared: Flags
-    """Whether `best` and `worst` come from a declared range. If not, they are only what the log shows."""
+    """Whether `best` and `worst` come from a range or prices. If not, they are only what the log shows."""
     best_rest: Floats
     """The least cost of the rest of an episode, by its declared episode range."""
     worst_rest: Floats
@@ -31,7 +33,10 @@ class Sides:
     @classmethod
     def of_budgets(cls, spec: Spec, budgets: Sequence[Budget], seen: Floats) -> Self:
         """`seen` is (n, J): values that stand in for a range that is not declared."""
-        ranges, column = spec.ranges or {}, {name: at for at, name in enumerate(spec.signals)}
+        priced = {
+            name: (min(each.values()), max(each.values())) for name, each in (spec.prices or {}).items()
+        }
+        ranges, column = (spec.ranges or {}) | priced, {name: at for at, name in enumerate(spec.signals)}
         shown = np.array([seen.min(axis=0), seen.max(axis=0)]) if len(seen) else np.zeros((2, len(column)))
         sign = np.array([budget.sign for budget in budgets], np.float64)
         names = [budget.signal for budget in budgets]
@@ -45,6 +50,7 @@ class Sides:
             signal=np.array([column[name] for name in names], np.int64),
             sign=sign,
             limit=sign * [budget.limit for budget in budgets],
+            share=np.array([budget.share for budget in budgets], np.float64),
             best=best,
             worst=worst,
             declared=np.array([name in ranges for name in names], np.bool_),
@@ -54,6 +60,11 @@ class Sides:
     def of_loss(cls, spec: Spec, seen: Floats) -> Self:
         """The objective, as a cost."""
         return cls.of_budgets(spec, [Budget(spec.objective, -spec.objective_sign, 0)], seen)
+
+    @classmethod
+    def of_signals(cls, spec: Spec, seen: Floats) -> Self:
+        """Each of the spec's signals as it stands."""
+        return cls.of_budgets(spec, [Budget(name, 1, 0) for name in spec.signals], seen)
 
     def __len__(self) -> int:
         return len(self.sign)
@@ -71,7 +82,3 @@ class Sides:
     def worst_sum(self, steps: float) -> Floats:
         """The most that an episode of this expected length can cost. It may end after one step."""
         return np.minimum(self.worst * np.where(self.worst > 0, steps, 1), self.worst_rest)
-
-    def worst_return(self, discount: float, to_go: Floats) -> Floats:
-        """The most that a step can cost together with what follows it, which is at most `to_go`."""
-        return np.minimum(self.worst + discount * to_go.clip(min=0), self.worst_rest)

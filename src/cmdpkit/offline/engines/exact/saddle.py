@@ -55,7 +55,7 @@ def constraint_matrix(flow: Flow, payoffs: Payoffs) -> csr_array:
 
 def build_saddle(flow: Flow, payoffs: Payoffs, psi: float, matrix: csr_array) -> Saddle:
     sizes = [int(flow.live.sum()), len(payoffs.limits), 1]
-    value_bound = payoffs.value_bound(flow.horizon)
+    value_bound = payoffs.value_bound(max(flow.horizon, flow.longest))
     caps = np.minimum(flow.caps(psi), flow.mass_limit(psi))[flow.usable]
     # A bound far past what the caps allow would change nothing, and would cost digits.
     spread = min(psi * flow.horizon, 2 * caps @ _spread_column(flow, payoffs))

@@ -1,0 +1,1 @@
+"""A policy's estimate and its bound, from rows with features."""

@@ -1,0 +1,1 @@
+"""Logs with one labelled state: their counts, the bounds on them, and DPDL."""

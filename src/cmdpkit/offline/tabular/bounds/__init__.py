@@ -1,0 +1,1 @@
+"""The bounds that counts give, and the tests of what those assume."""
