@@ -12,7 +12,7 @@ from hypothesis import strategies
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from cmdpkit.algorithms import ALGORITHMS, load_algorithm
+from cmdpkit.algorithms import ALGORITHMS, variants
 from tests.api import inputs
 from tests.api.inputs import add_learner, log_rows, problem, upload
 
@@ -34,9 +34,11 @@ def test_each_algorithm_has_typed_and_described_options(service):
     requests = schemas["JobRequest"]["discriminator"]["mapping"]
     assert requests.keys() == ALGORITHMS.keys()
     for name, reference in requests.items():
-        options = follow(follow(reference)["options"]["$ref"])
-        assert options.keys() == load_algorithm(name).options.model_fields.keys()
-        assert all(option.get("description") for option in options.values()), name
+        field = follow(reference)["options"]
+        for member, algorithm in zip(field.get("anyOf", [field]), variants(name), strict=True):
+            options = follow(member["$ref"])
+            assert options.keys() == algorithm.options.model_fields.keys()
+            assert all(option.get("description") for option in options.values()), name
 
 
 def real_ids(service):

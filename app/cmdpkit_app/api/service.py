@@ -62,10 +62,10 @@ class Service:
         """For changes to one thing, which would otherwise take memory and threads only to lose a race."""
         return self._turns.setdefault(resource_id, Lock())
 
-    async def delete(self, work: Callable[..., None], *arguments: Any) -> None:
-        """`work(database, *arguments)` deletes the thing whose id comes last, even on a full disk."""
-        await to_thread.run_sync(self.database.with_reserve, work, self.database, *arguments)
-        await self.erase([arguments[-1]])
+    async def delete(self, work: Callable[..., list[str] | None], *arguments: Any) -> None:
+        """`work(database, *arguments)` deletes the last id, and any that it returns, even on a full disk."""
+        others = await to_thread.run_sync(self.database.with_reserve, work, self.database, *arguments)
+        await self.erase([arguments[-1], *(others or ())])
 
     async def erase(self, owner_ids: Iterable[str]) -> None:
         """Call it once these are deleted. What cannot be done now is left to `keep_erasing`."""

@@ -17,7 +17,7 @@ from starlette.formparsers import MultiPartParser
 from starlette.middleware.exceptions import ExceptionMiddleware
 
 from cmdpkit import limits
-from cmdpkit.algorithms import ALGORITHMS, load_algorithm
+from cmdpkit.algorithms import ALGORITHMS, variants
 from cmdpkit_app.api.access import AccessMiddleware
 from cmdpkit_app.api.bodies import BodyLimitMiddleware
 from cmdpkit_app.api.errors import reply_to
@@ -56,7 +56,7 @@ def create_app(settings: Settings, wake: Callable[[], None]) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Otherwise the first job of each algorithm would wait for its imports.
         for name in ALGORITHMS:
-            load_algorithm(name)
+            variants(name)
         erasing = asyncio.create_task(service.keep_erasing())
         yield
         erasing.cancel()

@@ -1,13 +1,13 @@
 """What FastAPI cannot see: the bodies of requests, each algorithm's options, keys and errors."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Union
 
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
-from cmdpkit.algorithms import ALGORITHMS, load_algorithm
+from cmdpkit.algorithms import ALGORITHMS, variants
 from cmdpkit.results.http_records import ErrorDetails, JobRequest
 from cmdpkit_app.api.access import COOKIE, needs_key
 from cmdpkit_app.api.bodies import JsonBody
@@ -94,10 +94,10 @@ def _json_bodies(app: FastAPI) -> dict[str, type[BaseModel]]:
 
 
 def _job_request(name: str) -> type[BaseModel]:
-    options = load_algorithm(name).options
+    options = [each.options for each in variants(name)]
     fields: dict[str, Any] = {
         "algorithm": Literal[name],
-        "options": (options, Field(default_factory=options)),
+        "options": (Union[*options], Field(default_factory=options[0])),
     }
     return create_model(name.title().replace("-", "") + "Job", __base__=JobRequest, **fields)
 

@@ -11,7 +11,7 @@ from cmdpkit.data.features import kind_of
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy
 from cmdpkit.results.http_records import DatasetInfo, PolicyInfo, ProblemInfo
 from cmdpkit.tables.logs.joining import join_logs, with_origin
 from cmdpkit_app.store import resources
@@ -107,7 +107,7 @@ def _naming_the_extended() -> Iterator[None]:
         raise InputError(str(error), field="extends") from None
 
 
-def add_policy(database: Database, policy: Policy, name: str | None = None) -> PolicyInfo:
+def add_policy(database: Database, policy: AnyPolicy, name: str | None = None) -> PolicyInfo:
     summary = {
         "rows": len(policy),
         "states": len(policy.states),

@@ -23,6 +23,8 @@ from cmdpkit.results.result import Result
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.curves import load_curves
+from cmdpkit_app.store.encoding.chunks import discard_chunks
+from cmdpkit_app.store.outputs import owner_of
 from cmdpkit_app.store.policy_parts import Matches, stored_matches
 from cmdpkit_app.store.sql.database import Database, Now
 from cmdpkit_app.store.sql.errors import ConflictError, NotFoundError, QueueFullError
@@ -95,9 +97,20 @@ def check_has_policy(database: Database, job_id: str) -> None:
         raise NotFoundError(f"job {job_id} returned no policy; its outcome is {outcome}")
 
 
-def policy_matches(database: Database, job_id: str, text: str, step: int | None) -> Matches:
+def policy_owner(database: Database, job_id: str, which: str | None) -> str:
+    """The id under which this policy of the job is stored."""
     check_has_policy(database, job_id)
-    return stored_matches(database, job_id, text, step)
+    if which and which not in (names := get_result(database, job_id).alternatives):
+        raise NotFoundError(
+            f"job {job_id} has no {which}" + (f"; it has {', '.join(names)}" if names else "")
+        )
+    return owner_of(job_id, which)
+
+
+def policy_matches(
+    database: Database, job_id: str, text: str, step: int | None, *, which: str | None
+) -> Matches:
+    return stored_matches(database, policy_owner(database, job_id, which), text, step)
 
 
 def list_jobs(
@@ -135,11 +148,16 @@ def cancel_job(database: Database, job_id: str) -> Job:
         return _job(resources.get(connection, jobs, job_id))
 
 
-def delete_job(database: Database, job_id: str) -> None:
+def delete_job(database: Database, job_id: str) -> list[str]:
+    """Returns the ids of its alternative policies, which are left to erase."""
     with database.write() as connection:
-        if (state := resources.get(connection, jobs, job_id)["state"]) in UNFINISHED:
-            raise ConflictError(f"job {job_id} is {state}; cancel it first")
+        if (job := _job(resources.get(connection, jobs, job_id))).state in UNFINISHED:
+            raise ConflictError(f"job {job_id} is {job.state}; cancel it first")
         resources.remove(connection, jobs, job_id)
+        others = [owner_of(job_id, which) for which in job.result.alternatives] if job.result else []
+        for owner_id in others:
+            discard_chunks(connection, owner_id)
+        return others
 
 
 def _outline(connection: Connection, job_id: str) -> Row[str, str | None, int | None]:

@@ -1,6 +1,6 @@
 """What a job that succeeded leaves behind: its result, its policy, and the data that the policy saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select, update
@@ -16,6 +16,12 @@ class PackedOutput:
     columns: dict[str, Any]
     policy: Packed | None
     policy_digest: str | None
+    alternatives: dict[str, Packed] = field(default_factory=dict)
+
+
+def owner_of(job_id: str, which: str | None) -> str:
+    """The id under which a job's policy, or one of its alternatives, is stored."""
+    return f"{job_id}-{which}" if which else job_id
 
 
 def pack_output(output: Output) -> PackedOutput:
@@ -30,7 +36,10 @@ def pack_output(output: Output) -> PackedOutput:
     }
     if policy is None:
         return PackedOutput(columns, None, None)
-    return PackedOutput(columns | {"policy_rows": len(policy)}, pack_for_reading(policy), policy.digest())
+    others = {name: pack_for_reading(each) for name, each in output.alternatives.items()}
+    return PackedOutput(
+        columns | {"policy_rows": len(policy)}, pack_for_reading(policy), policy.digest(), others
+    )
 
 
 def save_output(connection: Connection, job_id: str, output: PackedOutput) -> None:
@@ -39,6 +48,8 @@ def save_output(connection: Connection, job_id: str, output: PackedOutput) -> No
     if output.policy is None:
         return
     save_chunks(connection, job_id, output.policy)
+    for which, packed in output.alternatives.items():
+        save_chunks(connection, owner_of(job_id, which), packed)
     learned = (
         select(literal(output.policy_digest), jobs.c.id, datasets.c.digest)
         .join_from(jobs, datasets, datasets.c.id == jobs.c.dataset_id)

@@ -68,6 +68,10 @@ PolicyOut = Annotated[
         dir_okay=False, metavar="OUT.csv", callback=_in_existing_folder, help="Write the policy here."
     ),
 ]
+Which = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="With --policy, write best_guess or a frontier's corner-N instead."),
+]
 RequireCertified = Annotated[
     bool, typer.Option("--require-certified", help="Exit with code 3 unless the verdict is certified.")
 ]
@@ -100,7 +104,7 @@ class SolveCommand(ABC):
         str | None,
         typer.Option(
             metavar="NAME",
-            help="By default evaluate with --evaluate, adaptive-dpdl with --data, and else plan.",
+            help="By default evaluate, policy-tree, adaptive-dpdl or plan, whichever suits the inputs.",
         ),
     ] = None
     options: Annotated[
@@ -109,6 +113,7 @@ class SolveCommand(ABC):
     ] = None
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")] = 0
     policy: PolicyOut = None
+    which: Which = None
     as_json: AsJson = False
     require_certified: RequireCertified = False
 
@@ -116,6 +121,8 @@ class SolveCommand(ABC):
         inputs = filter(None, (self.problem, self.transitions, *(self.data or ()), self.evaluate))
         if self.policy and self.policy.exists() and any(map(self.policy.samefile, inputs)):
             raise InputError(f"--policy would overwrite the input {self.policy}")
+        if not self.policy:
+            refuse_unused("a policy to write, given with --policy", {"--which": self.which})
         if not self.data:
             refuse_unused(
                 "a log, given with --data", {"--last-row": self.last_row, "--features": self.features}

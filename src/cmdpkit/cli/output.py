@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from cmdpkit.cli.wording import in_flags
-from cmdpkit.results.summary import format_input_notes
+from cmdpkit.results.summary import format_input_notes, format_rules
 from cmdpkit.tables.writing import csv_chunks
 
 if TYPE_CHECKING:
@@ -62,11 +62,17 @@ def show_input_notes(notes: Iterable[str]) -> None:
         print(f"\n{printable(text)}", file=sys.stderr)
 
 
-def finish(result: "Result", as_json: bool, require_certified: bool, notes: Iterable[str] = ()) -> None:
+def finish(
+    result: "Result",
+    as_json: bool,
+    require_certified: bool,
+    notes: Iterable[str] = (),
+    policy: "AnyPolicy | None" = None,
+) -> None:
     if as_json:
         print(result.model_dump_json(indent=2, ensure_ascii=True))
     else:
-        show(str(result))
+        show(f"{result}\n\n{format_rules(policy)}".rstrip())
     show_input_notes(notes)
     if require_certified and result.certificate.verdict != "certified":
         raise typer.Exit(ExitCode.NOT_CERTIFIED)

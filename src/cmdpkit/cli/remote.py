@@ -44,7 +44,12 @@ class RemoteSolve(arguments.SolveCommand):
                 judged = self.evaluate and client.upload_policy(self.evaluate, columns=columns)
             output.show_input_notes(note for each in (stored, dataset, judged) if each for note in each.notes)
             job = client.submit(
-                self.algorithm or default_algorithm(has_data=bool(dataset), has_policy=bool(judged)),
+                self.algorithm
+                or default_algorithm(
+                    has_data=bool(dataset),
+                    has_policy=bool(judged),
+                    has_features=bool(dataset and dataset.features),
+                ),
                 stored.id,
                 dataset.id if dataset else None,
                 policy_id=judged.id if judged else None,
@@ -55,13 +60,14 @@ class RemoteSolve(arguments.SolveCommand):
             print(job.id)
         else:
             print(f"Job {job.id}", file=sys.stderr)
-            result(job.id, self.policy, None, self.as_json, self.require_certified, self.url)
+            result(job.id, self.policy, self.which, None, self.as_json, self.require_certified, self.url)
 
 
 @app.command()
 def result(
     job_id: JobId,
     policy: arguments.PolicyOut = None,
+    which: arguments.Which = None,
     curves: Annotated[
         Path | None, typer.Option(dir_okay=False, metavar="OUT.csv", help="Write the curves here.")
     ] = None,
@@ -72,16 +78,20 @@ def result(
     """Wait for a job and show its result."""
     if policy and curves and policy.resolve() == curves.resolve():
         raise typer.BadParameter("--policy and --curves name the same file")
+    if not policy:
+        arguments.refuse_unused("a policy to write, given with --policy", {"--which": which})
     with _connect(url) as client:
         with output.progress_bar("Solving") as advance:
             found = client.wait(job_id, progress=advance)
-        if policy and client.job(job_id).policy_rows:
-            client.download(job_id, "policy", policy)
+        job = client.job(job_id)
+        rules = client.policy(job_id) if job.algorithm == "policy-tree" and not as_json else None
+        if policy and (which in found.alternatives if which else job.policy_rows):
+            client.download(job_id, "policy", policy, which=which)
         elif policy:
             output.write_policy(None, policy)
         if curves:
             client.download(job_id, "curves", curves)
-    output.finish(found, as_json, require_certified)
+    output.finish(found, as_json, require_certified, policy=rules)
 
 
 @app.command()

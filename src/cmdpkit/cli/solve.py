@@ -26,5 +26,9 @@ class LocalSolve(SolveCommand):
                 progress=advance,
             )
         if self.policy:
-            output.write_policy(solution.policy, self.policy)
-        output.finish(solution.result, self.as_json, self.require_certified, solution.input_notes)
+            output.write_policy(
+                solution.alternatives.get(self.which) if self.which else solution.policy, self.policy
+            )
+        output.finish(
+            solution.result, self.as_json, self.require_certified, solution.input_notes, solution.policy
+        )

@@ -20,7 +20,6 @@ from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log, Transitions
 from cmdpkit.errors import InputError, ServiceError
 from cmdpkit.policies.protocol import AnyPolicy
-from cmdpkit.policies.table import Policy
 from cmdpkit.results.http_records import (
     Curves,
     DatasetInfo,
@@ -195,14 +194,18 @@ class Client(AbstractContextManager["Client"]):
     def cancel(self, job_id: str) -> Job:
         return self._call(Job, "POST", _path("jobs", job_id, "cancel"))
 
-    def download(self, job_id: str, part: Literal["policy", "curves"], path: str | Path) -> None:
-        """Save a job's policy or curves as CSV."""
-        reply = self._connection.send("GET", _path("jobs", job_id, part), params={"format": "csv"})
+    def download(
+        self, job_id: str, part: Literal["policy", "curves"], path: str | Path, *, which: str | None = None
+    ) -> None:
+        """Save a job's policy or curves as CSV. `which` is `best_guess`, or a frontier's `corner-N`."""
+        reply = self._connection.send(
+            "GET", _path("jobs", job_id, part), params=_given({"format": "csv", "which": which})
+        )
         Path(path).write_bytes(reply.content)
 
-    def policy(self, job_id: str) -> Policy:
+    def policy(self, job_id: str, *, which: str | None = None) -> AnyPolicy:
         with TemporaryDirectory() as folder:
-            self.download(job_id, "policy", path := Path(folder, "policy.csv"))
+            self.download(job_id, "policy", path := Path(folder, "policy.csv"), which=which)
             return cmdpkit.read_policy(path)
 
     def delete(self, kind: Literal["problems", "datasets", "policies", "jobs"], resource_id: str) -> None:

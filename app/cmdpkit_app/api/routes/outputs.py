@@ -1,11 +1,12 @@
 """What a job gives: its policy, its certificate and its curves."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from cmdpkit.results.certificate import Certificate
-from cmdpkit.results.http_records import Curves, PolicyPage
+from cmdpkit.results.http_records import Curves, PolicyPage, Which
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
 from cmdpkit_app.api.downloads import ALSO_CSV, CurvesQuery, PolicyQuery, curves_reply, policy_reply
 from cmdpkit_app.store import jobs
@@ -13,12 +14,17 @@ from cmdpkit_app.store import jobs
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
 
 
+class JobPolicyQuery(PolicyQuery):
+    which: Which | None = None
+    """In place of the certified policy: `best_guess`, or a frontier's `corner-0` onwards."""
+
+
 @router.get("/policy", response_model=PolicyPage, responses=ALSO_CSV)
 async def read_job_policy(
-    job_id: PathId, query: Annotated[PolicyQuery, Query()], service: ServiceDep
+    job_id: PathId, query: Annotated[JobPolicyQuery, Query()], service: ServiceDep
 ) -> Response:
     """Exactly the policy that the certificate is about, at full precision."""
-    return await policy_reply(service, jobs.policy_matches, (job_id,), query)
+    return await policy_reply(service, partial(jobs.policy_matches, which=query.which), (job_id,), query)
 
 
 @router.get("/certificate")

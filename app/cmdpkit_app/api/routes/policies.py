@@ -23,7 +23,10 @@ class PolicyForm(FileForm):
 
 @router.post("", status_code=201, dependencies=[Depends(refuse_repeated_parts)])
 async def create_policy(form: Annotated[PolicyForm, File()], service: ServiceDep) -> PolicyInfo:
-    """Upload a table of `state`, `action`, `probability` and, if the policy changes with time, `step`."""
+    """Upload a table of `state`, `action`, `probability` and, if the policy changes with time, `step`.
+
+    Rules over features have `when` in place of `state`.
+    """
     return await store_upload(
         form.file, partial(read_policy, columns=form.columns), inputs.add_policy, service
     )
