@@ -15,6 +15,7 @@ from pkgutil import walk_packages
 import pyarrow as pa
 import pytest
 from kombu.exceptions import OperationalError
+from numpy.random import default_rng
 from packaging.requirements import Requirement
 from packaging.version import Version
 from pyarrow import parquet
@@ -22,6 +23,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import cmdpkit
 from cmdpkit.algorithms import ALGORITHMS, load_algorithm
+from cmdpkit.examples.pump import Pump
+from cmdpkit.tables.writing import csv_chunks
 from cmdpkit_worker.celery_host import _celery_app
 from cmdpkit_worker.warm_up import BRIEF
 from tests.api import inputs
@@ -49,6 +52,14 @@ def job_of(algorithm):
 
 # Add a job here when it reaches a library that no other does. `features` names columns of its `log`.
 JOBS = {name: job_of(name) for name in ALGORITHMS} | {
+    "policy-tree": {
+        "algorithm": "policy-tree",
+        "spec": Pump().spec(),
+        "log": "".join(
+            csv_chunks({k: v.tolist() for k, v in Pump().log(60, default_rng(0)).items()})
+        ).encode(),
+        "features": Pump.features,
+    },
     "dpdl by sampling": job_of("dpdl") | {"options": {"gradient": "sample", "iterations": 20}},
 }
 

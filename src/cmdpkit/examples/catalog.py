@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Log
 from cmdpkit.examples.grid import grid
 from cmdpkit.examples.machine import machine
@@ -47,7 +48,26 @@ def _grid() -> Inputs:
     return _named("Slippery grid", grid(10, hazard=1.6, fuel=9.5)), None
 
 
+def logged_pump(episodes: int = 400) -> tuple[Problem, Log]:
+    import pyarrow as pa
+
+    from cmdpkit.examples.pump import Pump
+    from cmdpkit.tables.logs.reading import read_log
+
+    pump = Pump()
+    log = read_log(pa.table(pump.log(episodes, np.random.default_rng(0))), features=pump.features)
+    return Problem(Spec.parse(pump.spec() | {"name": "Pump maintenance"})), log
+
+
 EXAMPLES = {
+    "rules": Example(
+        title="Learn rules from sensors",
+        description="When should a pump slow down or be repaired? Its log has continuous readings, and the "
+        "answer is a few rules that keep the budget on failures.",
+        algorithm="policy-tree",
+        build=logged_pump,
+        options={"max_rules": 8},
+    ),
     "learn": Example(
         title="Learn from a log",
         description="When should a wearing machine be repaired? A large log of its operators is enough to "
