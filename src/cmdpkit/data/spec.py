@@ -1,7 +1,7 @@
 """The question that a problem asks, as users write it in JSON: all of a problem but its model."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -19,9 +19,10 @@ from pydantic import (
 
 from cmdpkit import limits
 from cmdpkit.common.arrays import Floats
-from cmdpkit.common.labels import to_label
+from cmdpkit.common.labels import preview, to_label
 from cmdpkit.common.record import Omitted, Record
 from cmdpkit.data.criteria import Criterion, FiniteHorizon
+from cmdpkit.errors import InputError
 
 
 def _as_label(value: object) -> object:
@@ -202,6 +203,12 @@ class Spec(Record):
     def signals(self) -> tuple[str, ...]:
         """The signals that a job uses, the objective first."""
         return tuple(dict.fromkeys([self.objective, *(each.signal for each in self.constraints)]))
+
+    def prices_of(self, signal: str, actions: Sequence[str]) -> list[float]:
+        prices, field = (self.prices or {})[signal], f"prices.{signal}"
+        if missing := [action for action in actions if action not in prices]:
+            raise InputError(f"{field} lacks {preview(missing)}: give every action a price", field=field)
+        return [prices[action] for action in actions]
 
     def first_outside_range(self, signals: Mapping[str, Floats]) -> tuple[str, int, str] | None:
         """A signal and a row at which it leaves its declared range, with that fault in words."""

@@ -107,7 +107,11 @@ class Transitions:
         places = {each.signal: f"constraints.{at}.signal" for at, each in enumerate(spec.constraints)}
         places[spec.objective] = "maximize" if spec.maximize else "minimize"
         signals = {}
+        named = set(map(column_key, (*self.signals, *self.defects)))
         for signal in spec.signals:
+            if signal in (spec.prices or {}) and column_key(signal) not in named:
+                signals[signal] = np.array(spec.prices_of(signal, self.actions))[self.action]
+                continue
             column = self._column_of(signal, table, places[signal])
             if defect := self.defects.get(column):
                 raise InputError(defect.message, field=table, row=defect.row, column=column)

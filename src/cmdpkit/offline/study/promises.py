@@ -48,15 +48,13 @@ def price_table(instance: Instance) -> Floats:
     """(A, J) Each signal's price under each action, and NaN for a signal that has none."""
     spec, actions = instance.spec, instance.space.actions
     table = np.full((len(actions), len(spec.signals)), np.nan)
-    for signal, prices in (spec.prices or {}).items():
-        field = f"prices.{signal}"
+    for signal in spec.prices or ():
         if signal not in spec.signals:
             raise InputError(
-                f"prices names {signal!r}, but the problem uses {preview(spec.signals)}", field=field
+                f"prices names {signal!r}, but the problem uses {preview(spec.signals)}",
+                field=f"prices.{signal}",
             )
-        if missing := [action for action in actions if action not in prices]:
-            raise InputError(f"{field} lacks {preview(missing)}: give every action a price", field=field)
-        table[:, spec.signals.index(signal)] = [prices[action] for action in actions]
+        table[:, spec.signals.index(signal)] = spec.prices_of(signal, actions)
     return table
 
 
