@@ -29,7 +29,7 @@ SMALL = 150
 # Sparse factors hold dense blocks about as wide as the chain's band.
 WIDEST_BAND = 4_000
 # Iterations to give a method before the next is tried, and to spend when none is left.
-STEPS, LAST_STEPS, LAST_RESTARTS = 100, 20_000, 50
+STEPS, LAST_STEPS, LAST_RUNS = 100, 1_000, 20
 # A second solve cuts what is left of the residual by this much.
 REFINEMENT = 1e-12
 # The relative rounding error allowed for in each probability and in each residual.
@@ -136,7 +136,7 @@ class Chain:
         """Whether it has no closed class. `can_end` marks the rows of `successors` that may end."""
         if self._size <= SMALL:
             ends, count = can_end if self._rows is None else can_end[self._rows], 0
-            while count < (count := np.count_nonzero(ends)) < self._size:
+            while count < (count := int(ends.sum())) < self._size:
                 ends = ends | (self._matrix @ ends > 0)
             return count == self._size
         from cmdpkit.markov.ordering import is_sure_to_end
@@ -158,12 +158,13 @@ class Chain:
             return np.zeros(self._size)
         with np.errstate(all="ignore"):  # a chain that is singular to rounding gives NaN
             while self._size > SMALL and not self._is_factorised:
+                self._tick()
                 if self._failed == 2:
                     return self._last_resort(right, guess, reduction, transposed)
                 # A well-mixed chain is split first, and any other second.
                 if system := self._split if self._is_well_mixed != bool(self._failed) else self._factored:
                     guess, solved = system.solve(
-                        right, guess, transposed=transposed, reduction=reduction, steps=STEPS, tick=self._tick
+                        right, guess, transposed=transposed, reduction=reduction, steps=STEPS
                     )
                     if solved:
                         self.is_exact = system.is_exact
@@ -175,13 +176,19 @@ class Chain:
 
     def _last_resort(self, right: Floats, guess: Floats | None, reduction: float, transposed: bool) -> Floats:
         """BiCGSTAB for longer and, if that breaks down, LGMRES, whose residual never grows."""
-        guess, solved = self._split.solve(
-            right, guess, transposed=transposed, reduction=reduction, steps=LAST_STEPS, tick=self._tick
-        )
-        if solved or not np.isfinite(right).all():
-            return guess
+        guess = np.zeros(self._size) if guess is None else guess
+        for _ in range(LAST_RUNS):
+            self._tick()
+            better, solved = self._split.solve(
+                right, guess, transposed=transposed, reduction=reduction, steps=LAST_STEPS
+            )
+            if solved or not np.isfinite(right).all():
+                return better
+            if np.allclose(better, guess, rtol=ROUNDING, atol=0):
+                break
+            guess = better
         system = eye_array(self._size) - self._discount * (self._matrix.T if transposed else self._matrix)
-        settings = {"rtol": ROUNDING, "maxiter": LAST_RESTARTS, "callback": lambda _: self._tick()}
+        settings = {"rtol": ROUNDING, "maxiter": LAST_RUNS, "callback": lambda _: self._tick()}
         return lgmres(system, right, guess, **settings)[0]
 
     @cached_property
@@ -214,9 +221,9 @@ class Chain:
 
     @cached_property
     def _split(self) -> "System":
-        from cmdpkit.markov.krylov import SplitSystem
+        from cmdpkit.markov.krylov import System
 
-        return SplitSystem(*self._for_kernels, self._discount)
+        return System.split(*self._for_kernels, self._discount)
 
     @cached_property
     def _whole_factors(self) -> Callable[[Floats, bool], Floats]:
@@ -239,6 +246,15 @@ def compact(matrix: csr_array) -> csr_array:
         return matrix
     indices, first = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return csr_array((matrix.data, indices, first), shape=matrix.shape)
+
+
+def warm_up() -> None:
+    """Compile the kernels of each method, which no small problem reaches."""
+    ones = np.ones(SMALL + 1)
+    chain = Chain(eye_array(len(ones), format="csr"), 0.5)
+    chain.values(ones)
+    chain._last_resort(ones, None, 0.0, transposed=False)
+    chain.is_sure_to_end(ones < 0)
 
 
 def _band(matrix: csr_array) -> int:

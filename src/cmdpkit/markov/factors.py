@@ -12,7 +12,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from cmdpkit.common.arrays import Flags, Floats
-from cmdpkit.markov.krylov import FactoredSystem, Indices, Matrix, Triangle
+from cmdpkit.markov.krylov import Indices, Matrix, System, Triangle
 from cmdpkit.markov.ordering import Ordering
 
 # A link is weak below this chance, and a row may drop this many times as much in all.
@@ -25,7 +25,7 @@ LEAST_PIVOT = 1e-6
 OUT_OF_ROOM, TOO_DENSE = -1, -2
 
 
-def factorise(matrix: Matrix, rows: Indices, discount: float, ordering: Ordering) -> FactoredSystem | None:
+def factorise(matrix: Matrix, rows: Indices, discount: float, ordering: Ordering) -> System | None:
     """None if the factors would fill in."""
     size, is_wide = len(rows), ordering.is_wide
     room = 2 * len(matrix[1]) * size // (len(matrix[0]) - 1) + 4 * size + LONGEST_ROW
@@ -34,7 +34,9 @@ def factorise(matrix: Matrix, rows: Indices, discount: float, ordering: Ordering
         scale, ranked = np.empty(size), (ordering.order, ordering.rank, ordering.cycles)
         count, lost = _eliminate(matrix, rows, discount, *ranked, is_wide, scale, steps, upper, dropped)
         if count >= 0:
-            return FactoredSystem(matrix, rows, discount, scale, _first(steps, count), _first(dropped, lost))
+            return System(
+                matrix, rows, discount, scale, False, scale, _first(steps, count), _first(dropped, lost)
+            )
         if count == OUT_OF_ROOM:
             room *= 3
         elif is_wide.all():
@@ -123,12 +125,13 @@ def _eliminate(
             while waiting:
                 if count - row_count + lost - row_lost + waiting + ahead > most_links:
                     return TOO_DENSE, 0
-                least, via = np.uint64(0), earlier[0]
-                for at in range(np.uint64(1), np.uint64(waiting)):
-                    least = at if earlier[at] < via else least
-                    via = min(via, earlier[at])
+                least, via = 0, earlier[0]
+                for at in range(1, waiting):
+                    least = at if earlier[np.uint64(at)] < via else least
+                    via = min(via, earlier[np.uint64(at)])
                 waiting -= 1
-                earlier[least], weight, chance[via] = earlier[np.uint64(waiting)], chance[via], 0.0
+                earlier[np.uint64(least)] = earlier[np.uint64(waiting)]
+                weight, chance[via] = chance[via], 0.0
                 if weight < weak and lumped < MOST_DROPPED * weak:
                     lost, lumped = _put(dropped, lost, state, members[via], weight), lumped + weight
                     continue

@@ -7,9 +7,7 @@ for the price of one product. Any other has sparse factors, which are often exac
 SciPy's `bicgstab` would serve, but it took 1.08 s on a grid where this took 0.21 s.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -40,202 +38,131 @@ def for_kernels(matrix: csr_array) -> Matrix:
     return matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
 
 
-class System(ABC):
-    """I − γP, with its rows multiplied by `scale`, and a preconditioner that is held in two triangles."""
+class System(NamedTuple):
+    """I − γP with its rows multiplied by `scale`, where P is the given rows of `matrix`.
 
-    is_exact = False
-    """Whether the preconditioner is the inverse, so that even the rarest entries are accurate."""
-    _is_split: bool
-    _scale: Floats
-    _triangles: tuple[Triangle, Triangle]
+    If it is split, it is `diagonal` − `first` − `second`. Otherwise it is M − R, where substituting by the
+    steps of `first` applies M⁻¹, and `second` is R: what the factors dropped.
+    """
+
+    matrix: Matrix
+    rows: Indices
+    discount: float
+    scale: Floats
+    is_split: bool
+    diagonal: Floats
+    first: Triangle
+    second: Triangle
+
+    @classmethod
+    def split(cls, matrix: Matrix, rows: Indices, discount: float) -> "System":
+        scale, diagonal, lower, upper = _split(matrix, rows, discount)
+        return cls(matrix, rows, discount, scale, True, diagonal, lower, upper)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it needs no iteration, so that even the rarest entries are accurate."""
+        return not self.is_split and not len(self.second[0])
 
     def solve(
-        self,
-        right: Floats,
-        guess: Floats | None,
-        *,
-        transposed: bool,
-        reduction: float,
-        steps: int,
-        tick: Callable[[], None],
+        self, right: Floats, guess: Floats | None, *, transposed: bool, reduction: float, steps: int
     ) -> tuple[Floats, bool]:
         """The best solution found, and whether it cut the residual by `reduction` or down to rounding."""
-        right = right.copy() if transposed else right * self._scale
-        if self.is_exact:
-            _accumulate(self._triangles[0], transposed, right, right)
-            return right * self._scale if transposed else right, True
-        if guess is None:
-            solution, residual = np.zeros(len(right)), right
-        else:
-            solution = guess / self._scale if transposed else guess
-            residual = self._residual(right, solution, transposed)
-        size = _norm(residual)
-        wanted = reduction * size
-        if reduction >= ONE_PASS and not self._is_split:
-            # A pass mends entries far below the largest too, though the norm cannot show that.
-            candidate = residual.copy()
-            _accumulate(self._triangles[0], transposed, candidate, candidate)
-            candidate += solution
-            left = self._residual(right, candidate, transposed)
-            if (smaller := _norm(left)) < size or smaller <= 10 * self._rounding(candidate):
-                solution, residual, size = candidate, left, smaller
-        while steps > 0 and size > wanted and size > (enough := max(wanted, self._rounding(solution))):
-            share = max(enough / size / 2, REDUCTION_PER_RUN)
-            correction, used = self._bicgstab(residual / size, transposed, share, steps, tick)
-            steps -= used
-            candidate = solution + size * correction
-            residual = self._residual(right, candidate, transposed)
-            if not (smaller := _norm(residual)) < size:
-                break
-            solution, size = candidate, smaller
-        solved = size <= wanted or size <= 10 * self._rounding(solution)
-        return solution * self._scale if transposed else solution, bool(solved)
-
-    @abstractmethod
-    def _rounding(self, solution: Floats) -> float: ...
-
-    @abstractmethod
-    def _residual(self, right: Floats, solution: Floats, transposed: bool) -> Floats: ...
-
-    @abstractmethod
-    def _bicgstab(
-        self, right: Floats, transposed: bool, reduction: float, steps: int, tick: Callable[[], None]
-    ) -> tuple[Floats, int]: ...
-
-    def _iterate(
-        self,
-        right: Floats,
-        spare: Floats,
-        transposed: bool,
-        wanted: float,
-        steps: int,
-        tick: Callable[[], None],
-    ) -> tuple[Floats, int]:
-        """Solve the preconditioned system, until the squared residual is as `wanted`."""
-        work = np.empty((7, len(right)))
-        work[0] = work[1] = right
-        # The usual shadow vector, the first residual, is often a single state, and the method breaks down.
-        work[2], work[3], used = right + _norm(right) / len(right), 0, 0
-        while used < steps:
-            used += 1
-            tick()
-            if not _bicgstab_step(*self._triangles, self._is_split, transposed, spare, work, wanted) > wanted:
-                break
-        return work[3], used
-
-
-class SplitSystem(System):
-    """P is the given rows of the matrix."""
-
-    _is_split = True
-
-    def __init__(self, matrix: Matrix, rows: Indices, discount: float) -> None:
-        first = matrix[0]
-        size, entries = len(rows), int((first[1:][rows] - first[rows]).sum())
-        split = np.empty(entries, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
-        pivot, self._diagonal = np.ones(size), np.ones(size)
-        lower, upper = _split(matrix, rows, discount, pivot, self._diagonal, split)
-        self._scale = 1 / pivot
-        self._triangles = (
-            (split[0][:lower], split[1][:lower], split[2][:lower]),
-            (split[0][upper:], split[1][upper:], split[2][upper:]),
-        )
-
-    def _rounding(self, solution: Floats) -> float:
-        return ROUNDING * _norm(self._diagonal * solution)
-
-    def _residual(self, right: Floats, solution: Floats, transposed: bool) -> Floats:
-        residual = right - self._diagonal * solution
-        for triangle in self._triangles:
-            _accumulate(triangle, transposed, solution, residual)
-        return residual
-
-    def _bicgstab(
-        self, right: Floats, transposed: bool, reduction: float, steps: int, tick: Callable[[], None]
-    ) -> tuple[Floats, int]:
-        _accumulate(self._triangles[0], transposed, right, right)
-        wanted = reduction**2 * _dot(right, right)
-        solution, used = self._iterate(right, 2 - self._diagonal, transposed, wanted, steps, tick)
-        _accumulate(self._triangles[1], transposed, solution, solution)
-        return solution, used
-
-
-class FactoredSystem(System):
-    """The scaled matrix is M − R. Substituting by `steps` applies M⁻¹, and R holds what was `dropped`."""
-
-    _is_split = False
-
-    def __init__(
-        self,
-        matrix: Matrix,
-        rows: Indices,
-        discount: float,
-        scale: Floats,
-        steps: Triangle,
-        dropped: Triangle,
-    ) -> None:
-        self._chain, self._scale, self._triangles = (matrix, rows, discount), scale, (steps, dropped)
-        self.is_exact = not len(dropped[0])
-
-    def _rounding(self, solution: Floats) -> float:
-        return ROUNDING * _norm(self._scale * solution)
-
-    def _residual(self, right: Floats, solution: Floats, transposed: bool) -> Floats:
-        return _scaled_residual(*self._chain, self._scale, transposed, right, solution)
-
-    def _bicgstab(
-        self, right: Floats, transposed: bool, reduction: float, steps: int, tick: Callable[[], None]
-    ) -> tuple[Floats, int]:
-        _accumulate(self._triangles[0], transposed, right, right)
-        return self._iterate(right, self._scale, transposed, reduction**2 * _dot(right, right), steps, tick)
-
-
-def _norm(vector: Floats) -> float:
-    """BLAS would sum in an order that depends on the number of threads."""
-    return sqrt(_dot(vector, vector))
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _scaled_residual(
-    matrix: Matrix,
-    rows: Indices,
-    discount: float,
-    scale: Floats,
-    transposed: bool,
-    right: Floats,
-    solution: Floats,
-) -> Floats:
-    (first, column, probability), residual = matrix, right.copy()
-    for state in range(len(rows)):
-        start, stop = first[rows[state]], first[rows[state] + 1]
-        if transposed:
-            visits = scale[state] * solution[state]
-            residual[state] -= visits
-            for entry in range(start, stop):
-                residual[column[entry]] += discount * visits * probability[entry]
-        else:
-            ahead = 0.0
-            for entry in range(start, stop):
-                ahead += probability[entry] * solution[column[entry]]
-            residual[state] -= scale[state] * (solution[state] - discount * ahead)
-    return residual
+        # Copies, since the kernel works in place and is compiled for one kind of array.
+        start = np.empty(0) if guess is None or self.is_exact else np.array(guess, np.float64)
+        return _solve(self, np.array(right, np.float64), start, transposed, float(reduction), steps)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _split(
-    matrix: Matrix,
-    rows: Indices,
-    discount: float,
-    pivot: Floats,
-    diagonal: Floats,
-    split: Triangle,
-) -> tuple[int, int]:
-    """Fill `split` with L from the front and U from the back. Returns where L ends and U starts.
+def _solve(
+    system: System, right: Floats, solution: Floats, transposed: bool, reduction: float, steps: int
+) -> tuple[Floats, bool]:
+    if not transposed:
+        right *= system.scale
+    if not system.is_split and not len(system.second[0]):
+        _accumulate(system.first, transposed, right, right)
+        solution, solved = right, True
+    else:
+        if not len(solution):
+            solution = np.zeros(len(right))
+        elif transposed:
+            solution /= system.scale
+        solution, solved = _improve(system, right, solution, transposed, reduction, steps)
+    if transposed:
+        solution *= system.scale
+    return solution, solved
 
-    `pivot` and `diagonal` come in as ones, and are filled too.
-    """
-    (first, column, probability), (targets, sources, weights) = matrix, split
-    lower, upper = 0, len(weights)
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _improve(
+    system: System, right: Floats, solution: Floats, transposed: bool, reduction: float, steps: int
+) -> tuple[Floats, bool]:
+    """Runs of BiCGSTAB, each from the true residual, for as long as they help."""
+    residual, candidate = np.empty(len(right)), np.empty(len(right))
+    size, rounding = _residual(system, right, solution, transposed, residual)
+    wanted = reduction * size
+    # A pass of the factors mends entries far below the largest too, though no norm can show that.
+    is_one_pass = reduction >= ONE_PASS and not system.is_split
+    while steps > 0 and (is_one_pass or size > max(wanted, rounding)):
+        unit = 1.0 if is_one_pass else size
+        residual /= unit
+        _accumulate(system.first, transposed, residual, residual)
+        if not is_one_pass:
+            share = max(max(wanted, rounding) / size / 2, REDUCTION_PER_RUN)
+            steps -= _bicgstab(system, transposed, residual, share, steps)
+        if system.is_split:
+            _accumulate(system.second, transposed, residual, residual)
+        for state in range(len(right)):
+            candidate[state] = solution[state] + unit * residual[state]
+        smaller, least = _residual(system, right, candidate, transposed, residual)
+        if smaller < size or (is_one_pass and smaller <= 10 * least):
+            solution, candidate, size, rounding = candidate, solution, smaller, least
+        elif is_one_pass:
+            _residual(system, right, solution, transposed, residual)
+        else:
+            break
+        is_one_pass = False
+    return solution, size <= max(wanted, 10 * rounding)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _residual(
+    system: System, right: Floats, solution: Floats, transposed: bool, residual: Floats
+) -> tuple[float, float]:
+    """Fill `residual`. Returns its norm, and the norm that rounding alone would leave."""
+    for state in range(len(right)):
+        residual[state] = system.diagonal[state] * solution[state]
+    rounding = ROUNDING * np.sqrt(_dot(residual, residual))
+    for state in range(len(right)):
+        residual[state] = right[state] - residual[state]
+    if system.is_split:
+        _accumulate(system.first, transposed, solution, residual)
+        _accumulate(system.second, transposed, solution, residual)
+    else:
+        (first, column, probability), rows, scale = system.matrix, system.rows, system.scale
+        for state in range(len(rows)):
+            start, stop, weight = first[rows[state]], first[rows[state] + 1], system.discount * scale[state]
+            if transposed:
+                weight *= solution[state]
+                for entry in range(start, stop):
+                    residual[column[entry]] += weight * probability[entry]
+            else:
+                ahead = 0.0
+                for entry in range(start, stop):
+                    ahead += probability[entry] * solution[column[entry]]
+                residual[state] += weight * ahead
+    return np.sqrt(_dot(residual, residual)), rounding
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _split(matrix: Matrix, rows: Indices, discount: float) -> tuple[Floats, Floats, Triangle, Triangle]:
+    """One over each pivot, then D, L and U. The pivots are those of an incomplete factorisation."""
+    (first, column, probability), upper = matrix, np.int64(0)
+    for row in rows:
+        upper += np.int64(first[row + 1] - first[row])
+    # L fills these from the front, and U from the back.
+    targets, sources, weights = np.empty(upper, np.uint32), np.empty(upper, np.uint32), np.empty(upper)
+    pivot, diagonal, lower = np.ones(len(rows)), np.ones(len(rows)), 0
     near = int(2 * len(rows) ** 0.5)  # a far state seldom leads straight back, and is slow to look up
     for state in range(len(rows)):
         start, stop = first[rows[state]], first[rows[state] + 1]
@@ -258,7 +185,8 @@ def _split(
                 targets[at], sources[at], weights[at] = state, column[entry], scale * probability[entry]
                 lower += earlier
                 upper -= 1 - earlier
-    return lower, upper
+    below = targets[:lower], sources[:lower], weights[:lower]
+    return 1 / pivot, diagonal, below, (targets[upper:], sources[upper:], weights[upper:])
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -275,36 +203,28 @@ def _accumulate(triangle: Triangle, transposed: bool, source: Floats, target: Fl
 
 
 @njit(cache=True, nogil=True)
-def _apply(
-    lower: Triangle,
-    upper: Triangle,
-    is_split: bool,
-    transposed: bool,
-    twice_less_diagonal: Floats,
-    vector: Floats,
-    spare: Floats,
-    image: Floats,
-) -> None:
+def _apply(system: System, transposed: bool, vector: Floats, spare: Floats, image: Floats) -> None:
     """image = (I − L)⁻¹(D − L − U)(I − U)⁻¹·vector if it is split, and otherwise (I − M⁻¹R)·vector."""
-    if is_split:
+    if system.is_split:
         for state in range(len(vector)):
             spare[state] = vector[state]
-        _accumulate(upper, transposed, spare, spare)
+        _accumulate(system.second, transposed, spare, spare)
         for state in range(len(vector)):
-            image[state] = vector[state] - twice_less_diagonal[state] * spare[state]
-        _accumulate(lower, transposed, image, image)
+            image[state] = vector[state] - (2 - system.diagonal[state]) * spare[state]
+        _accumulate(system.first, transposed, image, image)
         for state in range(len(vector)):
             image[state] += spare[state]
     else:
         image[:] = 0.0
-        _accumulate(upper, transposed, vector, image)
-        _accumulate(lower, transposed, image, image)
+        _accumulate(system.second, transposed, vector, image)
+        _accumulate(system.first, transposed, image, image)
         for state in range(len(vector)):
             image[state] = vector[state] - image[state]
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _dot(left: Floats, right: Floats) -> float:
+    """BLAS would sum in an order that depends on the number of threads."""
     total = 0.0
     for state in range(len(left)):
         total += left[state] * right[state]
@@ -312,35 +232,35 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _bicgstab_step(
-    lower: Triangle,
-    upper: Triangle,
-    is_split: bool,
-    transposed: bool,
-    twice_less_diagonal: Floats,
-    work: Floats,
-    wanted: float,
-) -> float:
-    """Advance by one step. Returns the squared residual, or NaN after a breakdown."""
-    residual, direction, shadow, solution = work[0], work[1], work[2], work[3]
-    moved, bent = work[4], work[5]
+def _bicgstab(system: System, transposed: bool, vector: Floats, reduction: float, steps: int) -> int:
+    """Solve the preconditioned system in place, as far as it gets. Returns the steps that it took."""
+    work, size = np.empty((6, len(vector))), _dot(vector, vector)
+    residual, direction, shadow, moved, bent, spare = work[0], work[1], work[2], work[3], work[4], work[5]
+    # The usual shadow vector, the first residual, is often a single state, and the method breaks down.
+    spread, wanted = np.sqrt(size) / len(vector), reduction**2 * size
+    for state in range(len(vector)):
+        residual[state] = direction[state] = vector[state]
+        shadow[state], vector[state] = vector[state] + spread, 0.0
     rho = _dot(shadow, residual)
-    _apply(lower, upper, is_split, transposed, twice_less_diagonal, direction, work[6], moved)
-    alpha = rho / _dot(shadow, moved)
-    if alpha == 0 or not np.isfinite(alpha):
-        return np.nan
-    for state in range(len(residual)):
-        solution[state] += alpha * direction[state]
-        residual[state] -= alpha * moved[state]
-    size = _dot(residual, residual)
-    if size <= wanted:
-        return size
-    _apply(lower, upper, is_split, transposed, twice_less_diagonal, residual, work[6], bent)
-    omega = _dot(bent, residual) / _dot(bent, bent)
-    for state in range(len(residual)):
-        solution[state] += omega * residual[state]
-        residual[state] -= omega * bent[state]
-    beta = _dot(shadow, residual) / rho * alpha / omega
-    for state in range(len(residual)):
-        direction[state] = residual[state] + beta * (direction[state] - omega * moved[state])
-    return _dot(residual, residual)
+    for step in range(1, steps + 1):
+        _apply(system, transposed, direction, spare, moved)
+        alpha = rho / _dot(shadow, moved)
+        if alpha == 0 or not np.isfinite(alpha):
+            return step
+        for state in range(len(vector)):
+            vector[state] += alpha * direction[state]
+            residual[state] -= alpha * moved[state]
+        if _dot(residual, residual) <= wanted:
+            return step
+        _apply(system, transposed, residual, spare, bent)
+        omega = _dot(bent, residual) / _dot(bent, bent)
+        for state in range(len(vector)):
+            vector[state] += omega * residual[state]
+            residual[state] -= omega * bent[state]
+        if not _dot(residual, residual) > wanted:
+            return step
+        before, rho = rho, _dot(shadow, residual)
+        beta = rho / before * alpha / omega
+        for state in range(len(vector)):
+            direction[state] = residual[state] + beta * (direction[state] - omega * moved[state])
+    return steps

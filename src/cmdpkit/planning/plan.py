@@ -143,14 +143,19 @@ def _without_dice(
 ) -> Answer:
     """The answer for the option `deterministic`. Its budgets have no price: its optimum moves in jumps."""
     spec, tree, start = instance.spec, Tree(instance, found), reporter.fraction
+
+    def refusal(nearest: ScoredPolicy | None) -> Answer:
+        return Answer(
+            no_deterministic_policy(spec, found, nearest.values if nearest else None), None, options
+        )
+
     if found.optimum.status == "infeasible":
-        nearest = tree.cheapest()
-        return Answer(no_deterministic_policy(spec, found, nearest and nearest.values), None, options)
+        return refusal(tree.cheapest())
     end = min(1.0, 2 * reporter.span)
     searched = tree.search(options.iterations, lambda done: reporter.advance(start + (end - start) * done))
     chosen = searched.best or searched.nearest or tree.cheapest()
     if chosen is None or (searched.is_proved and not searched.best):
-        return Answer(no_deterministic_policy(spec, found, chosen and chosen.values), None, options)
+        return refusal(chosen)
     bound = max(found.optimum.bound, chosen.worth) if searched.best else found.optimum.bound
     if not searched.is_proved:
         cause = f"The search for a deterministic policy stopped after {searched.nodes:,} branches."

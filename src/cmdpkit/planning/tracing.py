@@ -8,7 +8,6 @@ between two known points either finds a corner above the chord or shows that the
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -120,9 +119,9 @@ class Tracer:
         """The point that stands highest above the chord."""
         others, slope = self._others, _slope(left, right)
         tilted = replace(others, objective=others.objective - slope * self._row)
-        optimum = _solved(self._search.optimise_near(tilted, [*left.columns, *right.columns]))
+        optimum = _solved(self._search.optimise_between(tilted, [*left.columns, *right.columns]))
         # A column's flows are as large as the model, and no corner needs them.
-        columns = [replace(column, flows=partial(np.empty, 0)) for column in optimum.columns]
+        columns = [column.without_flows() for column in optimum.columns]
         values = optimum.values
         return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
 

@@ -141,9 +141,8 @@ class AveragePricer(StationaryPricer):
             if second is None:
                 return mean + rise, False
             bound = mean + min(rise, second.gain.max(initial=0) + second.rise)
-            return bound, bound - self._recurrence.long_run(self._decisions.initial) @ reward[
-                self.choice
-            ] <= near
+            reached = float(self._recurrence.long_run(self._decisions.initial) @ reward[self.choice])
+            return bound, bound - reached <= near
         return mean + rise, rise <= near and is_sound
 
     def _improve(self, reward: Floats, usable: Flags, precision: float) -> _Stop | None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets, group_offsets, shares_of
@@ -15,6 +16,9 @@ from cmdpkit.markov.recurrence import any_move, policy_matrix, reachable
 from cmdpkit.markov.valuation import model_of
 from cmdpkit.planning.criteria.pricer import Pricer
 from cmdpkit.tasks.instance import Instance
+
+if TYPE_CHECKING:
+    from cmdpkit.markov.krylov import Matrix
 
 MOST_DENSE = 1_000_000
 
@@ -91,6 +95,13 @@ class Decisions:
         is_small = self.states <= SMALL and len(self.pairs) * self.states <= MOST_DENSE
         return self.successors.toarray() if is_small else self.successors
 
+    @cached_property
+    def for_kernels(self) -> "tuple[NDArray[np.uint64], Matrix]":
+        """`first` and `successors`."""
+        from cmdpkit.markov.krylov import for_kernels
+
+        return self.first.view(np.uint64), for_kernels(self.successors)
+
     def chain(self, choice: Codes, discount: float, tick: Tick) -> Chain:
         start = 0 if self.cyclic is None else None
         return Chain(self.for_chains, discount, rows=choice, start=start, tick=tick)
@@ -140,7 +151,8 @@ class Decisions:
         return (leaving - discount * self.successors.T).tocsc()
 
     def _shares(self, flows: Floats, otherwise: Floats | float) -> Floats:
-        return shares_of(flows, np.bincount(self.pair_state, flows)[self.pair_state], otherwise)
+        totals = np.bincount(self.pair_state, flows).astype(np.float64, copy=False)
+        return shares_of(flows, totals[self.pair_state], otherwise)
 
 
 class StationaryPricer(Pricer):

@@ -4,8 +4,8 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from math import isqrt
+from typing import NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -27,16 +27,32 @@ from cmdpkit.tasks.instance import Instance
 ROUGH, ROUGH_TURNS = 3e-2, 20
 # A policy that beats its mark is good enough once a step adds less than this share of its lead.
 ENOUGH = 0.3
+# Or once a step changes less than this share of its states.
+FEW_CHANGES = 0.01
 # Its lead must also be this many times the precision, so that the last rounds give a tight bound.
 CLEAR_LEAD = 100
 # A solve may leave this share of the largest value as error in any other.
 NOISE = 2e-15
+# And this share of each value itself.
+OWN_NOISE = 4e-14
 # Solves are refined once that error could hide this share of what a policy earns and spends.
 HIDDEN = 1e-8
 # The best mixture is mostly of the latest policies, so the occupancy of this many is kept.
 RECENT = 8
 # The first answers are the extremes. They are consulted after this many turns, and after each doubling.
 LANDMARKS, CRAWL = 3, 8
+
+
+class _Step(NamedTuple):
+    """A step of improvement."""
+
+    choice: Codes
+    changes: int
+    rise: float
+    fall: float
+    """The most that any value rose, and fell, beyond rounding."""
+    added: float
+    """The changes in value, weighed by the last occupancy."""
 
 
 class DiscountedPricer(StationaryPricer):
@@ -77,7 +93,7 @@ class DiscountedPricer(StationaryPricer):
         if (stay := self._longest_stay()) <= LONGEST_STAY:
             return column
         # Each step of a stay can hide an improvement as large as the margin.
-        hidden = stay * rounding_margin(self._values).max()
+        hidden = float(stay) * float(rounding_margin(self._values).max())
         try:
             return self._iterate_precisely(weights)
         except TooLargeError:
@@ -128,54 +144,49 @@ class DiscountedPricer(StationaryPricer):
         return self.choice.astype(np.int64)
 
     def _iterate(self, weights: Floats, precision: float, to_beat: float) -> Column:
-        initial = self._decisions.initial
+        states, enough = self._decisions.states, precision * (1 - self._discount)
         self._reward = np.dot(weights, self.signals)
         if not self.usable.all():
             self._reward[~self.usable] = -np.inf
-        reduction = ROUGH if self._stops_early and self._decisions.states > SMALL else 0.0
-        if self._stops_early and reduction and not self._values.any():
+        reduction = ROUGH if self._stops_early and states > SMALL else 0.0
+        if reduction and not self._landmarks:
             # With no values to go by, a sweep shows the way to a far-off prize, where a solve gives zeros.
-            self._values, choice = self._improve(self._values, self._values)
-            self._take(choice, weights)
-        level_before = None
+            self._take(self._improve(np.zeros(states)).choice, weights)
         # Rough evaluations can send the policy round in circles, so they get only so many turns.
-        rough_turns = ROUGH_TURNS + isqrt(self._decisions.states)
-        for turn in count(1):
+        turn, rough_turns, level_before = 0, ROUGH_TURNS + isqrt(states), -np.inf
+        to_lead = to_beat + CLEAR_LEAD * precision
+        while turn := turn + 1:
             self._tick()
-            if self._stops_early and turn % CRAWL == 0 and (turn // CRAWL).bit_count() == 1:
+            if self._stops_early and turn >= CRAWL and turn.bit_count() == 1:
                 self._leap(weights)
             values = self._chain.values(self._reward.take(self.choice), self._values, reduction)
-            if not np.isfinite(values).all():
-                return self._column(np.inf)
-            if self._chain.is_exact:
-                reduction = 0.0
-            margin = rounding_margin(values, refined=self._refines)
-            self._values, choice = self._improve(values, margin)
-            before = self.choice
-            if loop := self._take(choice, weights):
+            if not np.isfinite(values.sum()):
+                break
+            is_exact = not reduction or self._chain.is_exact
+            level = self._level(values) if is_exact else -np.inf
+            step, before = self._improve(values), self.choice
+            if step.changes and (loop := self._take(step.choice, weights)):
                 return loop
-            changed = self.choice is not before
+            worth = float(self._decisions.initial @ self._values)
             # Exact policy iteration always rises. If it has not, only rounding is changing the policy.
-            level = self._level(values) if reduction == 0 and changed else None
-            stalled = level is not None and level_before is not None and level <= level_before
-            settled = reduction == 0 and (not changed or stalled)
-            if settled or self._stops_early or to_beat < np.inf:
-                rise, worth = self._values - values, float(initial @ self._values)
-                leads = worth - to_beat > CLEAR_LEAD * precision and self._occupancy.any()
-                leads = leads and ENOUGH * (worth - to_beat) > self._occupancy @ np.abs(rise)
-                if settled or self._stops_early:
-                    above = (rise - margin).max(initial=0)
-                    below = 0.0 if settled or leads else -(rise + margin).min(initial=0)
-                    if settled or leads or above + below <= precision * (1 - self._discount):
-                        column = self._column(worth)
-                        return replace(column, bound=worth + self._steps_ahead() * above)
-                elif leads:
-                    return self._column(np.inf)
-            if reduction == 0:
-                level_before = level
-            elif not changed or not (rough_turns := rough_turns - 1):
+            is_settled = is_exact and (self.choice is before or level <= level_before)
+            if is_settled or (self._stops_early and step.rise + step.fall <= enough):
+                return self._column(worth, step.rise)
+            is_nearly_best = (
+                step.added < ENOUGH * (worth - to_beat) or 0 < step.changes < FEW_CHANGES * states
+            )
+            if worth > to_lead and is_nearly_best and self._landmarks:
+                column = self._column(worth if self._stops_early else np.inf, step.rise)
+                if weights @ column.values > to_lead:
+                    return column
+                to_lead = np.inf
+            if is_exact:
+                reduction, level_before = 0.0, level
+            elif turn >= rough_turns or (not step.changes and (reduction < ROUGH or self._refines)):
                 reduction = 0.0
-        raise AssertionError("the turns have no end")
+            elif not step.changes:  # only the bound is left to tighten
+                reduction = min(ROUGH, enough / (step.rise + step.fall)) * ROUGH
+        return self._column(np.inf)
 
     def _leap(self, weights: Floats) -> None:
         """Try the earliest answers in the states of low value, and keep them wherever they do better.
@@ -257,30 +268,41 @@ class DiscountedPricer(StationaryPricer):
         """A number that rises with each value. When the small ones matter, it is on a scale of logarithms."""
         return float(np.sum(np.arcsinh(values / 1e-100) if self._refines else values))
 
-    def _improve(self, values: Floats, margin: Floats) -> tuple[Floats, Codes]:
+    def _improve(self, values: Floats) -> _Step:
+        """The new values are kept, and `values` may be changed into them."""
         decisions = self._decisions
         if decisions.states <= SMALL:
+            margin = rounding_margin(values, refined=self._refines)
             worth = self._reward + self._discount * (decisions.successors @ values)
             best = decisions.best_pairs(worth)
-            choice = np.where(worth[best] > worth[self.choice] + margin, best, self.choice)
-            return worth[choice], choice
-        from cmdpkit.markov.krylov import for_kernels
+            is_better = worth[best] > worth[self.choice] + margin
+            choice = np.where(is_better, best, self.choice)
+            self._values = worth[choice]
+            change = self._values - values
+            rise, fall = (change - margin).max(initial=0), -(change + margin).min(initial=0)
+            return _Step(choice, int(is_better.sum()), rise, fall, self._occupancy @ np.abs(change))
         from cmdpkit.planning.criteria.sweep import sweep
 
-        values, choice = values.copy(), self.choice.copy()
-        model = decisions.first.view(np.uint64), for_kernels(decisions.successors), self._discount
-        # In order, an improvement travels with the sweep, and a second is cheap beside an evaluation.
-        self._backward = not self._backward
-        for backward in [self._backward] if decisions.cyclic is None else [False, False]:
-            sweep(*model, self._reward, margin, values, choice.view(np.uint32), backward)
-            if np.array_equal(choice, self.choice):
-                break
-        return values, choice
+        self._values, choice = values, self.choice.copy()
+        model = (
+            *decisions.for_kernels,
+            self._discount,
+            self._reward,
+            (OWN_NOISE, noise_in(values, refined=self._refines)),
+        )
+        self._backward = decisions.cyclic is None and not self._backward
+        step = _Step(choice, *sweep(*model, values, choice.view(np.uint32), self._backward, self._occupancy))
+        if step.changes and decisions.cyclic is not None:
+            # In order, an improvement travels with the sweep, and a second is cheap beside an evaluation.
+            _, rise, fall, added = sweep(*model, values, choice.view(np.uint32), False, self._occupancy)
+            return step._replace(rise=rise, fall=fall, added=step.added + added)
+        return step
 
     def _chain_of(self, choice: Codes) -> Chain:
         return self._chain.with_rows(choice)
 
-    def _column(self, bound: float) -> Column:
+    def _column(self, worth: float, rise: float = 0.0) -> Column:
+        """A step of improvement raised no value by more than `rise`, and left the start at `worth`."""
         decisions, choice, refines = self._decisions, self.choice, self._refines
         self._occupancy = self._chain.occupancy(decisions.initial, self._occupancy)
 
@@ -299,7 +321,10 @@ class DiscountedPricer(StationaryPricer):
             return decisions.on_pairs(choice, np.where(decisions.reached_by(choice), occupancy, 0))
 
         return Column(
-            self.signals.take(choice, axis=1) @ self._occupancy, flows, bound, choice=lambda: choice
+            self.signals.take(choice, axis=1) @ self._occupancy,
+            flows,
+            worth + self._steps_ahead() * rise,
+            choice=lambda: choice,
         )
 
 
@@ -317,7 +342,7 @@ def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> P
 
 
 def warm_up() -> None:
-    """Compile the kernels of the sweep and of the iterative solver, which no small problem reaches."""
+    """Compile the sweep, which no small problem reaches."""
     states, ones = np.arange(SMALL + 1, dtype=np.int32), np.ones(SMALL + 1)
     model = Decisions(
         np.arange(SMALL + 2), eye_array(len(ones), format="csr"), 0 * ones, ones[None], ones, states, ones
@@ -333,6 +358,6 @@ def noise_in(solution: Floats, *, refined: bool = False) -> float:
 def rounding_margin(values: Floats, *, refined: bool = False) -> Floats:
     """(S,) An action must be better by more than this to count as better."""
     margin = np.abs(values)
-    margin *= 4e-14
+    margin *= OWN_NOISE
     margin += noise_in(values, refined=refined)
     return margin

@@ -32,6 +32,9 @@ class Column:
     log_flows: Callable[[], Floats] | None = None
     """For a policy whose rarest flows may be past the range of a float."""
 
+    def without_flows(self) -> "Column":
+        return Column(self.values, lambda: np.empty(0), self.bound, self.is_loop, self.settles_in)
+
 
 class Pricer(ABC):
     """It remembers its last answer, as a start for the next."""
@@ -78,6 +81,10 @@ class Pricer(ABC):
     @abstractmethod
     def reached_by(self, choice: Codes) -> Flags:
         """The places in the choice that its policy can come to."""
+
+    def in_any_block(self, usable: Flags) -> Flags:
+        """(V,) to one block: the actions that have a usable variable."""
+        return np.logical_or.reduce(usable.reshape(self.blocks, -1))
 
     def restrict(self, usable: Flags) -> bool:
         """Use only these variables. False, and nothing changes, if no policy to start from is at hand."""

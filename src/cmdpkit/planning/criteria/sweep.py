@@ -14,18 +14,24 @@ def sweep(
     matrix: Matrix,
     discount: float,
     reward: Floats,
-    margin: Floats,
+    margin: tuple[float, float],
     values: Floats,
     choice: Indices,
     backward: bool,
-) -> None:
-    """Update `values` and `choice` in place, a state at a time, so that an improvement travels far."""
+    occupancy: Floats,
+) -> tuple[int, float, float, float]:
+    """Update `values` and `choice` in place, a state at a time, so that an improvement travels far.
+
+    A change must pass the `margin`: a share of the value, plus an amount. Returns how many states changed
+    their pair, the greatest rise and fall beyond the margin, and the changes in value weighed by `occupancy`.
+    """
     entries, column, probability = matrix
+    changes, rise, fall, added = 0, 0.0, 0.0, 0.0
     for count in range(len(values)):
-        state = len(values) - 1 - count if backward else count
+        state = np.uint64(len(values) - 1 - count if backward else count)
         chosen = best_pair = choice[state]
         present = best = -np.inf
-        for pair in range(first[state], first[state + 1]):
+        for pair in range(first[state], first[state + np.uint64(1)]):
             ahead = 0.0
             for entry in range(entries[pair], entries[pair + np.uint64(1)]):
                 ahead += probability[entry] * values[column[entry]]
@@ -33,6 +39,10 @@ def sweep(
             present = worth if pair == chosen else present
             best_pair = np.uint32(pair) if worth > best else best_pair
             best = worth if worth > best else best
-        if best > present + margin[state]:
-            choice[state], present = best_pair, best
-        values[state] = present
+        least = margin[0] * abs(values[state]) + margin[1]
+        if best > present + least:
+            choice[state], present, changes = best_pair, best, changes + 1
+        change, values[state] = present - values[state], present
+        rise, fall = max(rise, change - least), max(fall, -change - least)
+        added += occupancy[state] * abs(change)
+    return changes, rise, fall, added

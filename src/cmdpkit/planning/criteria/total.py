@@ -92,17 +92,15 @@ class TotalPricer(DiscountedPricer):
         others[self.choice] = ~decisions.has_any(others)
         return max(stay, self._longest_sojourn(others))
 
-    def _longest_sojourn(self, pairs: Flags) -> float:
+    def _longest_sojourn(self, taken: Flags) -> float:
         """Of the policy that takes these pairs alike. Only the states on a cycle can add to one."""
         decisions = self._decisions
         states = np.ones(decisions.states, np.bool_) if decisions.cyclic is None else decisions.cyclic
         if not states.any():
             return 1.0
-        pairs = np.flatnonzero(pairs & states[decisions.pair_state])
-        owner, moves = (
-            np.unique(decisions.pair_state[pairs], return_inverse=True)[1],
-            decisions.successors[pairs],
-        )
+        pairs = np.flatnonzero(taken & states[decisions.pair_state])
+        owner = np.unique(decisions.pair_state[pairs], return_inverse=True)[1].astype(np.int32)
+        moves = decisions.successors[pairs]
         average = policy_matrix(owner, 1 / np.bincount(owner)[owner], int(states.sum()))
         inside = moves if states.all() else moves[:, states]
         leaves = decisions.can_end[pairs] | (np.diff(inside.indptr) < np.diff(moves.indptr))
@@ -145,7 +143,7 @@ def build_pricer(instance: Instance, zeros: ZeroBudgets | None, tick: Tick) -> P
         # Absorbing states are endings, so for this they keep their pairs.
         allowed = idle | ~zeros.costly if zeros else np.ones_like(idle)
         usable &= surely_reaching(space.pair_state, successors, allowed, ends | idle, tick)
-        links = policy_matrix(space.pair_state, usable * 1.0, len(space.states)) @ successors
+        links = policy_matrix(space.pair_state, usable.astype(np.float64), len(space.states)) @ successors
         nearest = nearest_first(links.T, space.having(ends & usable))
         if instance.initial[~space.having(usable) & ~endings.absorbing].any():
             return None
@@ -170,9 +168,7 @@ def _proper_policy(space: Space, successors: csr_array, usable: Flags, ends: Fla
         moves = successors[pairs] if len(pairs) < space.pairs else successors
         nearer = place[moves.indices] < np.repeat(place[space.pair_state[pairs]], np.diff(moves.indptr))
         advances = usable[pairs] & (ends[pairs] | (np.diff(np.append(0, nearer.cumsum())[moves.indptr]) > 0))
-        worth, group = (
-            np.where(advances, -(moves @ place), -np.inf),
-            np.repeat(np.arange(len(counts)), counts),
-        )
+        worth = np.where(advances, -(moves @ place), -np.inf)
+        group = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         proper[has_choice] = pairs[best_in_groups(worth, counts.cumsum() - counts, group)]
     return proper

@@ -85,7 +85,7 @@ class GeneratedColumns:
         pricer, before = self._pricer, self._pricer.usable
         if not pricer.restrict(usable):
             return Relaxed(np.inf)
-        allowed, last = usable.reshape(pricer.blocks, -1).any(axis=0), pricer.last_choice()
+        allowed, last = pricer.in_any_block(usable), pricer.last_choice()
         columns = (pricer.column_of(np.where(allowed[each], each, last)) for each in starts)
         near = [column for column in columns if column and np.isfinite(column.values).all()]
         search = self._search.optimise_near if near else self._search.optimise
@@ -97,7 +97,7 @@ class GeneratedColumns:
         pricer, goal, search = self._pricer, self._goal, self._search
         if optimum.status in ("infeasible", "unbounded"):
             return Relaxed(-np.inf if optimum.status == "infeasible" else np.inf, columns=optimum.tried)
-        least = goal.objective @ optimum.values - search.tolerance * goal.scale_of(optimum.values)
+        least = float(goal.objective @ optimum.values) - search.tolerance * goal.scale_of(optimum.values)
         if not (sparse := sparse_policy(pricer, goal, optimum, least, search.tick)):
             return Relaxed(optimum.bound, optimum.flows().reshape(pricer.blocks, -1), optimum.tried)
         flows = np.zeros((1, len(pricer.usable) // pricer.blocks))

@@ -68,9 +68,10 @@ class Tree:
         waiting: list[_Node] = []
         node, nodes = _Node(-self._found.optimum.bound), 1
         while True:
-            held, *others = self._expand(node, relaxed) or [None]
-            for other in others:
-                heapq.heappush(waiting, other)
+            held = None
+            if children := self._expand(node, relaxed):
+                held, forbidden = children
+                heapq.heappush(waiting, forbidden)
             if held and nodes >= allowance:
                 heapq.heappush(waiting, held)
             if nodes >= allowance or not (held or (waiting and -waiting[0].priority > self._to_beat())):
@@ -94,7 +95,7 @@ class Tree:
         ):
             self._consider(column)
         self._consider(self._pricer.column_of(self._pricer.last_choice()))
-        return self._best or (self._nearest and self._score(self._nearest))
+        return self._best or (self._score(self._nearest) if self._nearest else None)
 
     def _expand(self, node: _Node, relaxed: Relaxed) -> list[_Node]:
         """Its two children, or none if it holds no better policy than the best that is known."""
@@ -156,7 +157,7 @@ class Tree:
         return self._best.worth + LEEWAY / 2 * self._found.search.tolerance * self._goal.scale_of(values)
 
     def _allowed(self, node: _Node) -> Flags:
-        allowed = self._usable.reshape(self._pricer.blocks, -1).any(axis=0)
+        allowed = self._pricer.in_any_block(self._usable)
         if node.banned:
             allowed[np.concatenate(node.banned)] = False
         return allowed

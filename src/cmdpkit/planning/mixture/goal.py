@@ -99,9 +99,10 @@ class Optimum:
     """No policy that keeps the budgets has a greater objective."""
     tried: list[Column] = field(default_factory=list)
 
-    @property
+    @cached_property
     def values(self) -> Floats:
-        return np.sum([weight * column.values for weight, column in self.mixture], axis=0)
+        weights, columns = zip(*self.mixture, strict=True)
+        return np.dot(weights, [column.values for column in columns])
 
     @property
     def columns(self) -> list[Column]:

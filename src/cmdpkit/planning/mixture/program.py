@@ -86,10 +86,17 @@ class Program:
 
         self._highs.cbSimplexInterrupt.subscribe(on_iteration)
 
-    def add_policy(self, values: Floats, share: float) -> None:
-        """Measured from the limits, policies that all come near them are still told apart."""
-        entries = np.append(self._rows @ values - share * self._limits, share)
-        self._add(self._cost_of(values[:, None]), np.zeros(1, np.int64), np.arange(len(entries)), entries)
+    def add_policies(self, values: Floats, shares: Floats) -> None:
+        """`values` is (policies, signals). Measured from the limits, those near them are still told apart."""
+        entries = np.empty((len(values), self._budgets + 1))
+        entries[:, :-1], entries[:, -1] = values @ self._rows.T - shares[:, None] * self._limits, shares
+        places = np.arange(entries.size)
+        self._add(
+            self._cost_of(values.T),
+            places[:: self._budgets + 1],
+            places % (self._budgets + 1),
+            entries.ravel(),
+        )
 
     def seek_objective(self, excess: Floats) -> None:
         """Allow each budget this excess, in its scale."""
@@ -160,7 +167,7 @@ class Program:
     def _cost_of(self, values: Floats) -> Floats:
         """HiGHS minimises."""
         costs = -(self._goal.objective @ values) / self._scale
-        self._costs = np.append(self._costs, costs)
+        self._costs = np.concatenate((self._costs, costs))
         return costs * self.seeks_objective
 
     def _add(self, costs: Floats, starts: Offsets, rows: Offsets, entries: Floats) -> None:

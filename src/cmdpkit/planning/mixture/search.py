@@ -72,6 +72,14 @@ class MixtureSearch:
             return self.optimise(goal, starts, watch)
         return _ColumnGeneration(self, goal, list(starts), np.inf, watch).run()
 
+    def optimise_between(self, goal: Goal, starts: Sequence[Column]) -> Optimum:
+        """For a point of a frontier, whose neighbours keep the budgets, and whose prices do not matter."""
+        if self.method == "column_generation" and len(goal.limits):
+            optimum = _ColumnGeneration(self, goal, list(starts), np.inf, None).run_within_budgets()
+            if optimum.status == "optimal":
+                return optimum
+        return self.optimise_near(goal, starts)
+
     def price(self, weights: Floats, gap: float, to_beat: float = np.inf) -> Column:
         self.rounds += 1
         self.tick()
@@ -94,8 +102,7 @@ class _ColumnGeneration:
         self._program = Program(goal, goal.scale_of(columns[0].values))
         self._columns: list[Column] = []
         self._mixture = [(1.0, next(column for column in columns if not column.is_loop))]
-        for column in columns:
-            self._add(column)
+        self._add(*columns)
 
     def run(self) -> Optimum:
         nearest, converged = self._converge()
@@ -115,6 +122,11 @@ class _ColumnGeneration:
             return self._answer("unbounded")
         prices = next((each.prices for each in (loosened, vertex) if isinstance(each, Vertex)), None)
         return self._answer("optimal" if converged else "limit_reached", prices)
+
+    def run_within_budgets(self) -> Optimum:
+        self._program.seek_objective(np.zeros(len(self._goal.limits)))
+        _, converged = self._converge(trust_bound=True)
+        return self._answer("optimal" if converged else "limit_reached")
 
     def _converge(self, *, trust_bound: bool = False) -> tuple[Vertex | str, bool]:
         """Add columns until the mixture's own prices prove it best or, if that is trusted, the bound does."""
@@ -155,10 +167,11 @@ class _ColumnGeneration:
         self._mixture = [(vertex.variables[at], self._columns[at]) for at in np.flatnonzero(vertex.variables)]
         return self._answer("limit_reached", vertex.prices)
 
-    def _add(self, column: Column) -> None:
-        if np.isfinite(column.values).all():
-            self._columns.append(column)
-            self._program.add_policy(column.values, share=0.0 if column.is_loop else 1.0)
+    def _add(self, *columns: Column) -> None:
+        if usable := [column for column in columns if np.isfinite(column.values).all()]:
+            self._columns += usable
+            shares = np.array([0.0 if column.is_loop else 1.0 for column in usable])
+            self._program.add_policies(np.array([column.values for column in usable]), shares)
 
     def _answer(self, status: Status, prices: Floats | None = None) -> Optimum:
         return Optimum(status, self._mixture, prices, self._bound, self._columns)

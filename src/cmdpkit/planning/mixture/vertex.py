@@ -168,7 +168,7 @@ class _Reduction:
         point = np.append(amounts, room.clip(min=0))
         moves = np.vstack((shifts, -(goal.rows @ changes) / goal.scales[:, None], gains))
         for row in count + np.flatnonzero(room < BINDS):
-            moves = _holding(moves, row)
+            moves = _holding(moves, int(row))
         while (sizes := np.abs(moves[:count]).max(axis=0, initial=0)).max(initial=0) > NO_DIRECTION:
             self._tick()
             move = moves[:, sizes.argmax()]
