@@ -78,7 +78,8 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
     with api:
         for path, reply in said["replies"].items():
             assert as_then(get(api, path), reply) == reply, path
-        by_cookie = {"Authorization": "", "Cookie": said["cookie"]}
+        session = "cmdpkit_session=" + said["cookie"].partition("=")[2]
+        by_cookie = {"Authorization": "", "Host": "localhost", "Cookie": session}
         assert api.http.get("/v1/jobs", headers=by_cookie).status_code == 200
 
         request = {"algorithm": "evaluate", "problem_id": ids["problem"], "dataset_id": None, "options": {}}

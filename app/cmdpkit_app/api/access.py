@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import re
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
@@ -37,8 +38,14 @@ def session_cookie(token: str, request: Request) -> str:
     return f"{token}.{hashlib.sha256(f'{token} {origin}'.encode()).hexdigest()[:32]}"
 
 
+def cookie_name(request: Request) -> str:
+    """A browser shares a host's cookies among its ports and paths, so each service there needs its own."""
+    place = "".join(re.findall(r":[0-9]+$", request.headers["host"])) + request.scope.get("root_path", "")
+    return COOKIE + re.sub(r"[^A-Za-z0-9]", "_", place)
+
+
 def session_token(request: Request) -> str:
-    return request.cookies.get(COOKIE, "").partition(".")[0]
+    return request.cookies.get(cookie_name(request), "").partition(".")[0]
 
 
 def unauthorised(detail: str) -> HTTPException:
@@ -94,4 +101,4 @@ def _is_from_own_pages(request: Request) -> bool:
     host, token = request.headers["host"], session_token(request)
     if request.headers.get("origin") in (f"http://{host}", f"https://{host}"):
         return True
-    return token != session_cookie(token, request) == request.cookies[COOKIE]
+    return token != session_cookie(token, request) == request.cookies[cookie_name(request)]

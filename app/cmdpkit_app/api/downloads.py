@@ -42,12 +42,15 @@ class CurvesQuery(FormatQuery):
     """Only points with a greater `index`."""
     max_points: Annotated[int, Field(ge=1)] | None = None
     """Thin the points evenly, keeping the last."""
+    extremes: bool = False
+    """Cut the curves into `max_points` stretches, and keep each number only where it is the least or the
+    greatest of its stretch. No spike is lost, and the first and last points stay whole."""
 
 
 async def curves_reply(
     service: Service, load: Callable[..., Curves], owner_id: str, query: CurvesQuery
 ) -> Response:
-    """`load(database, owner_id, after, max_points)` gives the curves."""
+    """`load(database, owner_id, after, max_points, extremes)` gives the curves."""
     body = await service.run(_curves_text, load, owner_id, query)
     return Response(body, **_presentation(query, f"curves-{owner_id}"))
 
@@ -81,7 +84,7 @@ def _presentation(query: FormatQuery, name: str) -> dict[str, Any]:
 
 
 def _curves_text(database: Database, load: Callable[..., Curves], owner_id: str, query: CurvesQuery) -> bytes:
-    curves = load(database, owner_id, query.after, query.max_points)
+    curves = load(database, owner_id, query.after, query.max_points, query.extremes)
     if query.format == "json":
         return to_json(curves)
     names = dict.fromkeys(["index", "iteration", *(each for point in curves.points for each in point)])

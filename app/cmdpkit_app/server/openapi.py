@@ -72,7 +72,12 @@ def build_schema(app: FastAPI) -> Schema:
     }
     components["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer"},
-        "session": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+        "session": {
+            "type": "apiKey",
+            "in": "cookie",
+            "name": COOKIE,
+            "description": "Its name ends in the port and the prefix, if the address has any.",
+        },
     }
     error = {MEDIA_TYPE: {"schema": reference[ErrorDetails]}}
     for path, operations in schema["paths"].items():

@@ -9,6 +9,7 @@ import numpy as np
 from cmdpkit.data.digests import log_digest
 from cmdpkit.data.features import kind_of
 from cmdpkit.data.problem import Problem
+from cmdpkit.data.spec import Spec
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
 from cmdpkit.policies.protocol import AnyPolicy
@@ -16,7 +17,7 @@ from cmdpkit.results.http_records import DatasetInfo, PolicyInfo, ProblemInfo
 from cmdpkit.tables.logs.joining import join_logs, with_origin
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.encoding.chunks import Packed, load_fields
-from cmdpkit_app.store.encoding.records import load_log, pack_log, pack_policy, pack_problem
+from cmdpkit_app.store.encoding.records import load_log, load_problem, pack_log, pack_policy, pack_problem
 from cmdpkit_app.store.resources import Info
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import NotFoundError
@@ -25,9 +26,11 @@ from cmdpkit_app.store.sql.schema import datasets, problems
 SHOWN_LABELS = 200
 SHOWN_FIRST_STATES = 20
 LONGEST_NAME = 200
+# A model is built and checked for the rest of its spec.
+_FREE_OF_THE_MODEL = ("name", "maximize", "minimize", "constraints")
 
 
-def add_problem(database: Database, problem: Problem) -> ProblemInfo:
+def add_problem(database: Database, problem: Problem, model_rows: int | None = None) -> ProblemInfo:
     spec, model = problem.spec, problem.model
     summary = spec.model_dump(
         mode="json", include={"criterion", "maximize", "minimize", "constraints", "ranges"}
@@ -35,10 +38,26 @@ def add_problem(database: Database, problem: Problem) -> ProblemInfo:
     summary |= {
         "states": len(model.space.states) if model else _count(spec.states),
         "actions": len(model.space.actions) if model else _count(spec.actions),
-        "transitions": None if problem.transitions is None else len(problem.transitions),
+        "transitions": model_rows if problem.transitions is None else len(problem.transitions),
         "notes": problem.notes,
     }
     return _add(database, ProblemInfo, pack_problem(problem), name=spec.name, summary=summary)
+
+
+def add_with_model(database: Database, spec: Spec, model_of: str) -> ProblemInfo:
+    """A new problem that asks another question of a stored one's model."""
+    with _naming("model_of"), database.read() as connection:
+        rows = resources.get(connection, problems, model_of)["summary"]["transitions"]
+        stored = load_problem(connection, model_of)
+    if stored.model is None:
+        raise InputError(f"problem {model_of} has no model", field="model_of")
+    for name in Spec.model_fields:
+        if name not in _FREE_OF_THE_MODEL and getattr(spec, name) != getattr(stored.spec, name):
+            raise InputError(f"{name} differs from the stored problem's: send the model again", field=name)
+    for signal in spec.signals:
+        if signal not in stored.spec.signals:
+            raise InputError(f"the stored model lacks {signal!r}: send the model again", field="constraints")
+    return add_problem(database, Problem(spec, model=stored.model), rows)
 
 
 def add_dataset(database: Database, log: Log, name: str | None = None) -> DatasetInfo:
@@ -81,7 +100,7 @@ def _feature_summaries(log: Log) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def extend_dataset(database: Database, log: Log, name: str | None, *, extends: str) -> DatasetInfo:
     """A new dataset, with the rows of a stored one and then these."""
-    with _naming_the_extended(), database.read() as connection:
+    with _naming("extends"), database.read() as connection:
         earlier_name = resources.get(connection, datasets, extends)["name"]
         earlier = load_log(connection, extends)
     titled = log if log.batch_first is not None else with_origin(log, repr(name or "upload"))
@@ -94,17 +113,17 @@ def extend_dataset(database: Database, log: Log, name: str | None, *, extends: s
 
 
 def get_feature_names(database: Database, extends: str) -> tuple[str, ...]:
-    with _naming_the_extended(), database.read() as connection:
+    with _naming("extends"), database.read() as connection:
         resources.get(connection, datasets, extends)
         return tuple(load_fields(connection, extends).get("features", {}).get("names", ()))
 
 
 @contextmanager
-def _naming_the_extended() -> Iterator[None]:
+def _naming(field: str) -> Iterator[None]:
     try:
         yield
     except NotFoundError as error:
-        raise InputError(str(error), field="extends") from None
+        raise InputError(str(error), field=field) from None
 
 
 def add_policy(database: Database, policy: AnyPolicy, name: str | None = None) -> PolicyInfo:

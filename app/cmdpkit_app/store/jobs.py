@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
-from sqlalchemy import Connection, Row, RowMapping, bindparam, func, select, update
+from sqlalchemy import Connection, Row, RowMapping, bindparam, case, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.errors import InputError, LimitError
@@ -32,6 +32,10 @@ from cmdpkit_app.store.sql.schema import datasets, jobs, policies, problems
 from cmdpkit_app.store.tasks import load_task
 
 _SUMMARIES = select(jobs.c.number, *jobs.c[*JobSummary.model_fields])
+_FINDING = case(
+    (jobs.c.policy_rows.is_(None) & jobs.c.outcome.in_(("infeasible", "unbounded")), jobs.c.outcome),
+    else_=jobs.c.verdict,
+)
 _QUEUED = select(func.count()).where(jobs.c.state == "queued")
 _OUTLINE = select(jobs.c.state, jobs.c.outcome, jobs.c.policy_rows).where(jobs.c.id == bindparam("id"))
 _AGES = select(jobs.c.id, jobs.c.state, Now() - jobs.c.created_at).where(
@@ -82,10 +86,12 @@ def get_result(database: Database, job_id: str) -> Result:
     return job.result
 
 
-def get_curves(database: Database, job_id: str, after: int, max_points: int | None) -> Curves:
+def get_curves(
+    database: Database, job_id: str, after: int, max_points: int | None, extremes: bool = False
+) -> Curves:
     with database.read() as connection:
         _outline(connection, job_id)
-        return load_curves(connection, job_id, after, max_points)
+        return load_curves(connection, job_id, after, max_points, extremes)
 
 
 def check_has_policy(database: Database, job_id: str) -> None:
@@ -116,8 +122,14 @@ def policy_matches(
 def list_jobs(
     database: Database, filters: Mapping[str, str], limit: int, cursor: str | None
 ) -> Page[JobSummary]:
+    columns, query = dict(filters), _SUMMARIES
+    if text := columns.pop("search", None):
+        named = jobs.c.problem_name.icontains(text, autoescape=True)
+        query = query.where(named | jobs.c.id.endswith(text, autoescape=True))
+    if finding := columns.pop("finding", None):
+        query = query.where(_FINDING.in_([finding]))
     with database.read() as connection:
-        rows, cursor = resources.page(connection, _SUMMARIES.filter_by(**filters), limit, cursor)
+        rows, cursor = resources.page(connection, query.filter_by(**columns), limit, cursor)
     return Page[JobSummary].model_validate({"items": rows, "next_cursor": cursor}, extra="ignore")
 
 

@@ -26,7 +26,7 @@ from cmdpkit.online.trial import Trial
 from cmdpkit.results.http_records import Curves, Page
 from cmdpkit_app.memory import require_memory
 from cmdpkit_app.store import resources
-from cmdpkit_app.store.curves import BYTES_PER_NUMBER, thinned
+from cmdpkit_app.store.curves import BYTES_PER_NUMBER, block_of, extremes_of, thinned
 from cmdpkit_app.store.encoding.chunks import Packed, discard_chunks, load_chunks, pack, replace_chunks
 from cmdpkit_app.store.encoding.policy_blocks import pack_for_reading
 from cmdpkit_app.store.encoding.records import load_policy, load_problem
@@ -103,12 +103,21 @@ def learn(database: Database, learner_id: str, batch: Batch) -> Receipt:
     return _count_once(database, learner_id, learner_id, batch, prepare)
 
 
-def load_curves(database: Database, learner_id: str, after: int, max_points: int | None) -> Curves:
+def load_curves(
+    database: Database, learner_id: str, after: int, max_points: int | None, extremes: bool = False
+) -> Curves:
     with database.read() as connection:
         last = resources.get(connection, learners, learner_id)["points"] - 1
+        query = select(batches.c.point_index, batches.c.point).filter_by(learner_id=learner_id)
+        if extremes and max_points:
+            later = connection.execute(
+                query.where(batches.c.point_index > min(after, last)).order_by("point_index")
+            )
+            parts = later.partitions(POINTS_READ_AT_ONCE)
+            blocks = (block_of(rows[0][0], [point for _, point in rows]) for rows in parts)
+            return extremes_of(blocks, after, last, max_points)
         require_memory(BYTES_PER_NUMBER * min(max(last - after, 0), max_points or last + 1))
         wanted, kept = thinned(after, last, max_points).tolist(), []
-        query = select(batches.c.point_index, batches.c.point).filter_by(learner_id=learner_id)
         for start in range(0, len(wanted), POINTS_READ_AT_ONCE):
             some = query.where(batches.c.point_index.in_(wanted[start : start + POINTS_READ_AT_ONCE]))
             kept += [{"index": at, **point} for at, point in connection.execute(some.order_by("point_index"))]

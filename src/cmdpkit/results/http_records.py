@@ -81,6 +81,8 @@ class DatasetInfo(Resource):
     """The name of the uploaded file."""
     rows: int
     """The number of transitions."""
+    digest: str
+    """Of its situations and actions, in any order. The signals are no part of it."""
     episodes: int
     """0 when the rows have no known order."""
     states: int

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
+from cmdpkit.data.spec import Name
 from cmdpkit.results.certificate import Verdict
 from cmdpkit.results.http_records import Id, Job, JobRequest, JobState, JobSummary, Page
 from cmdpkit_app.api.bodies import Body, JsonBody
@@ -25,6 +26,10 @@ class JobQuery(PageQuery):
     state: JobState | None = None
     algorithm: Id | None = None
     verdict: Verdict | None = None
+    finding: Literal[Verdict, "infeasible", "unbounded"] | None = None
+    """The verdict, except that a job which found no policy to judge goes by its outcome."""
+    search: Name | None = None
+    """A part of the problem's name, or the end of the job's id."""
     problem_id: Id | None = None
     dataset_id: Id | None = None
 
@@ -101,7 +106,7 @@ async def _once_finished(service: Service, job: Job, seconds: float) -> Job:
 
 def _unless_unchanged(request: Request, reply: Response) -> Response:
     body = reply.body
-    headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "Cache-Control": "private, no-cache"}
+    headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(None, 304, headers)
     return Response(body, 200, headers, "application/json")

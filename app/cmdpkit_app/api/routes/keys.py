@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from cmdpkit.results.http_records import KeyInfo, KeyRequest, NewKey, Page
-from cmdpkit_app.api.access import COOKIE, bearer_key, session_cookie, session_token, unauthorised
+from cmdpkit_app.api.access import bearer_key, cookie_name, session_cookie, session_token, unauthorised
 from cmdpkit_app.api.bodies import Body, JsonBody
 from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.store import keys, resources
@@ -40,11 +40,17 @@ def open_session(request: Request, response: Response, service: ServiceDep) -> N
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
     cookie, path = session_cookie(token, request), service.settings.root_path or "/"
     response.set_cookie(
-        COOKIE, cookie, keys.SESSION_SECONDS, path=path, secure=secure, httponly=True, samesite="strict"
+        cookie_name(request),
+        cookie,
+        keys.SESSION_SECONDS,
+        path=path,
+        secure=secure,
+        httponly=True,
+        samesite="strict",
     )
 
 
 @router.delete("/session", status_code=204)
 def close_session(request: Request, response: Response, service: ServiceDep) -> None:
     service.database.write_with_reserve(keys.close_session, session_token(request))
-    response.delete_cookie(COOKIE, service.settings.root_path or "/")
+    response.delete_cookie(cookie_name(request), service.settings.root_path or "/")

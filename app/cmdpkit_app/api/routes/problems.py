@@ -9,8 +9,10 @@ from fastapi import APIRouter, Request, Response, UploadFile
 
 from cmdpkit.common.record import Record
 from cmdpkit.data.spec import Spec
-from cmdpkit.results.http_records import ProblemInfo
+from cmdpkit.errors import InputError
+from cmdpkit.results.http_records import Id, ProblemInfo
 from cmdpkit.tables.common.roles import ColumnMapping
+from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit.tables.problems import read_problem
 from cmdpkit_app.api.bodies import Body, check_size, is_multipart, received, spec_limit
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
@@ -44,6 +46,8 @@ class ProblemForm(Record):
     transitions: TableFile | None = None
     """The model, as a table."""
     columns: ColumnsField = None
+    model_of: Id | None = None
+    """A stored problem, whose model this one takes. Only the name, objective and budgets may differ."""
 
 
 # FastAPI cannot declare two kinds of body for one route, so this one reads its own.
@@ -61,6 +65,10 @@ async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
         check_size(file.size or 0, *spec_limit(settings))
         async with on_disk([file, form.transitions] if form.transitions else [file]) as (spec_file, *tables):
             table = tables[0] if tables else None
+            if form.model_of:
+                if table or form.columns:
+                    raise InputError("model_of takes the place of transitions and columns", field="model_of")
+                return await service.run(_add_with_model, Body(spec_file), form.model_of)
             return await service.run(_add_problem, Body(spec_file), table, form.columns, settings)
 
 
@@ -68,6 +76,10 @@ async def create_problem(request: Request, service: ServiceDep) -> ProblemInfo:
 async def read_spec(problem_id: PathId, service: ServiceDep) -> Response:
     """The whole spec, without the model."""
     return await service.reply(inputs.get_spec, problem_id)
+
+
+def _add_with_model(database: Database, spec: bytes, model_of: str) -> ProblemInfo:
+    return inputs.add_with_model(database, Spec.parse(parse_json(spec, field="spec")), model_of)
 
 
 def _add_problem(

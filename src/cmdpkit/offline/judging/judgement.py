@@ -116,17 +116,18 @@ def _reason(
         )
     at = int(np.where(judgement.kept, -np.inf, judgement.upper - sides.limit).argmax())
     opening = f"The log cannot show with {sure} that {subject} keeps {_name(budgets[at])}."
-    return " ".join([opening, *_causes(judgement, at)])
+    return " ".join([opening, *_causes(judgement, at, subject)])
 
 
-def _causes(judgement: Judgement[P], at: int) -> list[str]:
+def _causes(judgement: Judgement[P], at: int, subject: str) -> list[str]:
     evidence, estimate, sides = judgement.evidence, judgement.estimate, judgement.evidence.sides
     budget, cost, bound = evidence.budgets[at], judgement.costs[at], judgement.upper[at]
     causes = []
     if np.isfinite(cost):
         worst = f"could be {budget.sign * bound:.4g}" if np.isfinite(bound) else "has no bound"
+        whose = "Its" if subject == "the policy" else "That candidate's"
         causes.append(
-            f"Its {budget.signal} is estimated at {round(budget.sign * cost, 12) + 0:.4g}, and {worst}."
+            f"{whose} {budget.signal} is estimated at {round(budget.sign * cost, 12) + 0:.4g}, and {worst}."
         )
     if sides.limit[at] <= 0 == sides.best[at] and not budget.share:
         causes.append("No log can certify a budget that leaves no room: a rare cost may always be unseen.")
