@@ -59,7 +59,7 @@ class Estimate(ABC):
         return self.moments(sides).error
 
     def covariance(self, other: "Estimate", sides: Sides) -> Floats:
-        """With another estimate from the same rows."""
+        """With another estimate from the same rows. Taken as 0 for one on another basis."""
         return np.zeros(len(sides))
 
     def causes(self) -> list[str]:

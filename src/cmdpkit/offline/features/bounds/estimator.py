@@ -118,7 +118,8 @@ class DoublyRobust(Estimate):
         return np.hypot(self.moments(sides).error, self.misfit[sides.signal] / 2)
 
     def covariance(self, other: Estimate, sides: Sides) -> Floats:
-        assert isinstance(other, DoublyRobust)
+        if not isinstance(other, DoublyRobust):
+            return super().covariance(other, sides)
         return (self._influence * other._influence).sum(axis=0)[sides.signal]
 
     def thin_pairs(self, sides: Sides) -> list[ThinPair]:

@@ -22,6 +22,8 @@ STEPS_PER_ROUND, BATCH_ROWS = 25, 400
 ROUNDS, ORDINARY_ROWS, MOST_PASSES, LEAST_ROUNDS = 56, 100_000, 10, 12
 # The first rounds learn the logged sums, which gives Q its scale at once.
 WARM_ROUNDS = 4
+# On single decisions, this share of the rows shows when to stop: after so many rounds with no better fit.
+CHECKING_SHARE, PATIENCE = 0.125, 3
 HINGED_COLUMNS, HINGES = 6, np.array([-1.2, -0.4, 0.4, 1.2, 2.0], np.float32)
 WHITENING_ROWS, BLOCK_ROWS = 20_000, 2**15
 
@@ -61,10 +63,12 @@ class ValueNetwork:
 
     def train(self, policy: Floats, share: float = 1.0) -> None:
         """For a `share` of the rounds. `policy` is (m, A)."""
-        sample = self._sample
+        sample, losses = self._sample, []
+        checking = round(CHECKING_SHARE * len(sample)) * (not sample.is_sequential)
+        order = self._rng.permutation(len(sample))
         for _ in range(max(round(share * self._rounds), 1)):
             self._tick()
-            rows = self._rng.integers(len(sample), size=STEPS_PER_ROUND * self._batch)
+            rows = order[self._rng.integers(checking, len(sample), size=STEPS_PER_ROUND * self._batch)]
             targets, wanted = self._q(rows), self._sums[rows]
             if self._done >= WARM_ROUNDS and sample.is_sequential:
                 after = sample.after[rows]
@@ -78,6 +82,10 @@ class ValueNetwork:
                 self._inputs[rows] * self._weights, flat if flat.shape[1] > 1 else flat[:, 0]
             )
             self._done += 1
+            if checking:
+                losses.append(self._loss(order[:checking]))
+                if len(losses) - np.argmin(losses) > PATIENCE:
+                    return
 
     def basis_on(self, inputs: Singles | None = None) -> tuple[Singles, Floats]:
         """(m, d), by default on its own sample, whitened for precision, with each function's penalty."""
@@ -114,6 +122,10 @@ class ValueNetwork:
                 raw(inputs[start : start + BLOCK_ROWS]), whitening, out=values[start : start + BLOCK_ROWS]
             )
         return values, 1 / variances[kept]
+
+    def _loss(self, rows: Offsets) -> float:
+        fitted = self._q(rows)[np.arange(len(rows)), self._sample.action[rows]]
+        return float(np.mean((fitted - (self._sums[rows] - self._mean) / self._scale) ** 2))
 
     def _q(self, situations: Offsets) -> Singles:
         shape = len(situations), self._sample.actions, len(self._mean)

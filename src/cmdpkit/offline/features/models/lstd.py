@@ -42,18 +42,19 @@ class LinearModel:
         weight: Floats,
         ridge: float | None = LIGHT_RIDGE,
     ) -> None:
-        """`basis` is (m, d), and `weight` is each row's. With no `ridge`, the rows choose one."""
+        """`basis` is (m, d), and `weight` is each row's. With no `ridge`, each signal chooses its own."""
         self.sample, self.basis, self._weight = sample, basis, weight.astype(np.float32)
         actions, size = sample.actions, basis.shape[1]
         self._grams = np.array([self._product(rows, rows) for rows in sample.by_action])
         self._targets = self._project(sample.signals)
         prior = np.kron(np.linalg.inv(1 + OWN_VARIANCE * np.eye(actions)), np.diag(penalty))
-        self.ridge = self._likeliest_ridge(prior) if ridge is None else ridge
-        self._gram = block_diag(*self._grams) + self.ridge * prior
+        ridges = self._likeliest_ridges(prior) if ridge is None else np.full(sample.signals.shape[1], ridge)
+        distinct, self._system_of = np.unique(ridges, return_inverse=True)
+        self._systems = [block_diag(*self._grams) + each * prior for each in distinct]
         self._of_states = cho_factor(
             self._grams.sum(axis=0) + (LIGHT_RIDGE * np.diag(penalty) + 1e-6 * len(sample) * np.eye(size))
         )
-        self._fixed = lu_factor(self._gram)
+        self._fixed = [lu_factor(each) for each in self._systems]
         self._policy, self._moves = (
             np.zeros((len(basis), actions), np.float32),
             np.zeros((actions, size, actions, size)),
@@ -63,12 +64,14 @@ class LinearModel:
         sample, (actions, size) = self.sample, self._moves.shape[:2]
         moves, factors = self._moves_under(policy).reshape(actions * size, -1), self._fixed
         if sample.is_sequential:
-            factors = lu_factor(self._gram - sample.discount * moves)
-        weights = lu_solve(factors, self._targets)
+            factors = [lu_factor(each - sample.discount * moves) for each in self._systems]
+        weights = np.column_stack(
+            [lu_solve(factors[at], own) for at, own in zip(self._system_of, self._targets.T, strict=True)]
+        )
         start = (policy[sample.starts].T.astype(np.float32) @ self.basis[sample.starts]).ravel() / np.float64(
             len(sample.starts)
         )
-        arriving = start + sample.discount * lu_solve(factors, start, trans=1) @ moves
+        arriving = start + sample.discount * lu_solve(factors[0], start, trans=1) @ moves
         occupancy = cho_solve(self._of_states, arriving.reshape(actions, size).sum(axis=0))
         by_function = np.column_stack(
             (weights.reshape(actions, size, -1).transpose(1, 0, 2).reshape(size, -1), occupancy)
@@ -81,7 +84,7 @@ class LinearModel:
 
     def residuals(self, values: Floats) -> Floats:
         """(n, k) Less their regression on each row's situation and action."""
-        weights = lu_solve(self._fixed, self._project(values)).reshape(
+        weights = lu_solve(self._fixed[0], self._project(values)).reshape(
             self.sample.actions, -1, values.shape[1]
         )
         left = values.copy()
@@ -117,19 +120,19 @@ class LinearModel:
             [self.basis[rows].T @ weighted[rows] for rows in self.sample.by_action], dtype=np.float64
         )
 
-    def _likeliest_ridge(self, prior: Floats) -> float:
-        """By the marginal likelihood of the signals' short sums, which are as noisy as the targets."""
+    def _likeliest_ridges(self, prior: Floats) -> Floats:
+        """(J,) By the marginal likelihood of the signals' short sums, which are as noisy as the targets."""
         sample = self.sample
         sums = np.column_stack(
             [sample.episodes.sums_to_go(each, min(sample.discount, 0.5)) for each in sample.signals.T]
         )
-        sums = sums[:, sums.std(axis=0) > 0] - sums.mean(axis=0)[sums.std(axis=0) > 0]
+        sums -= sums.mean(axis=0)
         variances, directions = eigh(block_diag(*self._grams), prior)
         variances, explained = variances.clip(min=0), (directions.T @ self._project(sums)) ** 2
-        total = self._weight @ sums**2
+        total = self._weight @ sums**2 + 1e-100
 
-        def misfit(ridge: float) -> float:
+        def misfit(ridge: float) -> Floats:
             left = np.maximum(total - (explained / (variances + ridge)[:, None]).sum(axis=0), 1e-9 * total)
-            return float((self._weight.sum() * np.log(left) + np.log1p(variances / ridge).sum()).sum())
+            return self._weight.sum() * np.log(left) + np.log1p(variances / ridge).sum()
 
-        return float(min(RIDGES, key=misfit))
+        return RIDGES[np.argmin([misfit(each) for each in RIDGES], axis=0)]

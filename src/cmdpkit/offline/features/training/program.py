@@ -30,14 +30,17 @@ class Linearised:
     def chances(self, loosening: float, deterministic: bool) -> Floats:
         """(nodes, A) A limit gives way where it costs too much reward to keep."""
         (reward, *costs), (nodes, actions) = self.gains, self.gains.shape[1:]
-        scales = np.abs(self.gains).sum(axis=(1, 2)) + 1e-300
+        scales = _or_one(np.abs(self.gains).sum(axis=(1, 2)))
         if not costs:
             return np.eye(actions)[reward.argmax(axis=1)]
         rows = np.hstack((np.reshape(costs, (len(costs), -1)) / scales[1:, None], -np.eye(len(costs))))
+        # No choice moves a row by more than 1, so the clips change nothing but the solver's conditioning.
+        limits = ((self.limits + loosening * self.margin) / scales[1:]).clip(-2, 2)
+        prices = (self.most_prices * scales[1:] / scales[0]).clip(max=1e6)
         found = linprog(
-            np.append(-reward.ravel() / scales[0], self.most_prices * scales[1:] / scales[0]) * 1e3,
+            np.append(-reward.ravel() / scales[0], prices) * 1e3,
             rows * 1e3,
-            1e3 * (self.limits + loosening * self.margin) / scales[1:],
+            limits * 1e3,
             np.hstack((np.kron(np.eye(nodes), np.ones(actions)), np.zeros((nodes, len(costs))))),
             np.ones(nodes),
             method="highs-ds",
@@ -55,7 +58,13 @@ def most_prices(q: Floats, prices: Floats) -> Floats:
 
 def _units(q: Floats) -> Floats:
     """(I,) The price at which a cost varies as much as the reward."""
-    return (q[0].std() + 1e-300) / (q[1:].std(axis=(1, 2)) + 1e-300)
+    spreads = _or_one(q.std(axis=(1, 2)))
+    return spreads[0] / spreads[1:]
+
+
+def _or_one(scales: Floats) -> Floats:
+    """A signal that no choice changes has no scale of its own."""
+    return np.where(scales > 0, scales, 1)
 
 
 def least_prices(q: Floats, weight: Floats, limits: Floats) -> Floats:

@@ -130,7 +130,9 @@ class Tree:
 def grow(binned: Binned, scores: Floats, weight: Floats, leaves: int, is_category: Flags, tick: Tick) -> Tree:
     """Best first. A split that changes no choice yet still counts if it parts cases that differ."""
     actions, regret = len(scores), scores.max(axis=0) - scores
-    scale = regret.mean(axis=1).min() / weight.mean() + 1e-300
+    scale = regret.mean(axis=1).min() / weight.mean()
+    if scale <= 1e-12 * np.abs(scores).max() / weight.mean():  # one action is best everywhere
+        return Tree()
     liking = np.exp(-np.minimum(regret / weight / (2 * scale), 50))
     stake = np.minimum(np.sort(regret, axis=0)[min(1, actions - 1)], 4 * scale * weight) + 1e-300
     sums = np.vstack((scores, liking / liking.sum(axis=0) * stake, stake))

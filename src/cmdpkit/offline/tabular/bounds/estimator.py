@@ -95,7 +95,8 @@ class LargeSample(Estimate):
         return np.maximum(spread.error, np.sqrt(self.plug_in.occupancy**2 @ spread.pair_errors**2))
 
     def covariance(self, other: Estimate, sides: Sides) -> Floats:
-        assert isinstance(other, LargeSample)
+        if not isinstance(other, LargeSample):
+            return super().covariance(other, sides)
         rows, counts = np.flatnonzero(self.rows.part), self.plug_in.counts
         own, theirs = (each.plug_in.to_go(sides, each.plug_in.typical(sides)) for each in (self, other))
         at_start = counts.initial @ ((own - counts.initial @ own) * theirs) / max(counts.starts, 1)
