@@ -14,6 +14,9 @@ class CartPole(Simulator):
     features, actions = ("position", "velocity", "angle", "spin"), ("left", "right")
     budget, recorded_steps = 0.15, 60
 
+    def spec(self):
+        return super().spec() | {"episode_ranges": {"cost": [0, 1]}}
+
     def start(self, count, rng):
         return rng.uniform(-0.05, 0.05, (count, 4))
 

@@ -6,11 +6,11 @@ weights.
 """
 
 import numpy as np
-from sklearn.neural_network import MLPRegressor
 
 from cmdpkit.common.arrays import Floats, Offsets
 from cmdpkit.markov.chain import Tick
 from cmdpkit.offline.features.models.encoding import Encoder, Singles
+from cmdpkit.offline.features.models.perceptron import Perceptron
 from cmdpkit.offline.features.sample import Sample
 
 HIDDEN, WIDEST, NARROWEST = 64, 96, 16
@@ -25,7 +25,7 @@ WARM_ROUNDS = 4
 # On single decisions, this share of the rows shows when to stop: after so many rounds with no better fit.
 CHECKING_SHARE, PATIENCE = 0.125, 3
 HINGED_COLUMNS, HINGES = 6, np.array([-1.2, -0.4, 0.4, 1.2, 2.0], np.float32)
-WHITENING_ROWS, BLOCK_ROWS = 20_000, 2**15
+WHITENING_ROWS, BLOCK_ROWS = 20_000, 2**12
 
 
 class ValueNetwork:
@@ -43,13 +43,8 @@ class ValueNetwork:
         width = int(np.clip(min(room // 2, len(sample) // (20 * sample.actions)), NARROWEST, WIDEST))
         self._batch = int(np.clip(len(sample) // 100, 50, BATCH_ROWS))
         layers = (HIDDEN, HIDDEN, width) if sample.is_sequential else (HIDDEN, width)
-        self._network = MLPRegressor(
-            hidden_layer_sizes=layers,
-            batch_size=self._batch,
-            learning_rate_init=4e-3,
-            shuffle=False,
-            random_state=rng.integers(2**31),
-        )
+        outputs = sample.actions * sample.signals.shape[1]
+        self._network = Perceptron((inputs.shape[1], *layers, outputs), rng)
         self._sums = np.column_stack(
             [sample.episodes.sums_to_go(each, sample.discount) for each in sample.signals.T]
         )
@@ -77,10 +72,9 @@ class ValueNetwork:
             # The other actions keep their present values as targets, which leaves them out of the loss.
             own = np.arange(len(rows)), sample.action[rows]
             targets[own] += sample.kept[rows, None] * ((wanted - self._mean) / self._scale - targets[own])
-            flat = targets.reshape(len(rows), -1)
-            self._network.partial_fit(
-                self._inputs[rows] * self._weights, flat if flat.shape[1] > 1 else flat[:, 0]
-            )
+            inputs = self._inputs[rows] * self._weights
+            for batch in np.split(np.arange(len(rows)), STEPS_PER_ROUND):
+                self._network.step(inputs[batch], targets[batch].reshape(len(batch), -1))
             self._done += 1
             if checking:
                 losses.append(self._loss(order[:checking]))
@@ -89,19 +83,16 @@ class ValueNetwork:
 
     def basis_on(self, inputs: Singles | None = None) -> tuple[Singles, Floats]:
         """(m, d), by default on its own sample, whitened for precision, with each function's penalty."""
-        layers = list(zip(self._network.coefs_[:-1], self._network.intercepts_, strict=False))
 
         def raw(inputs: Singles) -> Singles:
-            scaled = hidden = inputs * self._weights
-            for matrix, shift in layers:
-                hidden = np.maximum(hidden @ matrix + shift, 0)
+            scaled = inputs * self._weights
             hinges = [
                 0.15 * self._weights[at] * np.maximum(inputs[:, at, None] - HINGES, 0) for at in self._hinged
             ]
             return np.hstack(
                 (
                     np.full((len(inputs), 1), 10, np.float32),
-                    0.5 * hidden,
+                    0.5 * self._network.hidden(scaled),
                     0.25 * scaled[:, self._linear],
                     *hinges,
                 )
@@ -131,4 +122,4 @@ class ValueNetwork:
         shape = len(situations), self._sample.actions, len(self._mean)
         if not self._done:
             return np.zeros(shape, np.float32)
-        return self._network.predict(self._inputs[situations] * self._weights).reshape(shape)
+        return self._network(self._inputs[situations] * self._weights).reshape(shape)
