@@ -1,5 +1,6 @@
 """Timing, peak memory and tables, shared by every benchmark."""
 
+import argparse
 import multiprocessing
 import resource
 import statistics
@@ -8,14 +9,27 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+Clock = Callable[[], float]
 
-def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The median wall time in seconds, and the last value returned."""
+
+def add_clock_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cpu-time",
+        dest="clock",
+        action="store_const",
+        const=time.process_time,
+        default=time.perf_counter,
+        help="time by the CPU, for a machine that is busy with other work",
+    )
+
+
+def timed(work: Callable[[], Any], repeats: int = 1, clock: Clock = time.perf_counter) -> tuple[float, Any]:
+    """The median time in seconds, and the last value returned."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         value = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return statistics.median(seconds), value
 
 

@@ -1,5 +1,7 @@
 """Episodes a second of online learning, beside a vectorised NumPy loop, and how time and memory scale."""
 
+import argparse
+import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,7 +9,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from benchmarks.measure import in_fresh_process, print_table, timed
+from benchmarks.measure import add_clock_option, in_fresh_process, print_table, timed
 from cmdpkit.algorithms import prepare
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
@@ -18,11 +20,12 @@ from tests.online.reference import PaperLoop, decaying_rates, dense_model, unifo
 JOBS = {
     "`uopt-rpgpd`, defaults": ("uopt-rpgpd", {}),
     "`uopt-rpgpd`, preset `paper`": ("uopt-rpgpd", {"preset": "paper"}),
+    "The same, with every iterate scored": ("uopt-rpgpd", {"preset": "paper", "evaluate_every": 1}),
     "`opt-primal-dual`": ("opt-primal-dual", {}),
 }
 
 
-def numpy_rate(problem, episodes=3000):
+def numpy_rate(problem, clock, episodes=3000):
     """Algorithm 1 alone. Unlike a job, it scores no policy and finds no optimum."""
     (transition, means), spec = dense_model(problem), problem.spec
     horizon, states, actions = transition.shape[:3]
@@ -46,23 +49,23 @@ def numpy_rate(problem, episodes=3000):
                 visited.append(sums[step, visited[-1], taken[-1]].searchsorted(for_state))
             paper.observe(np.array(visited[:-1]), np.array(taken), np.array(visited[1:]))
 
-    return episodes / timed(learn, 3)[0]
+    return episodes / timed(learn, 3, clock)[0]
 
 
-def job_rate(problem, algorithm, options, episodes, repeats=1):
+def job_rate(problem, algorithm, options, episodes, repeats=1, clock=time.perf_counter):
     prepare(algorithm, uopt_benchmark(3, 2, 2), options=options | {"episodes": 10}).run()
     seconds, _ = timed(
-        lambda: prepare(algorithm, problem, options=options | {"episodes": episodes}).run(), repeats
+        lambda: prepare(algorithm, problem, options=options | {"episodes": episodes}).run(), repeats, clock
     )
     return episodes / seconds
 
 
-def speed_rows():
+def speed_rows(clock):
     for constraints in (None, 3):
         problem = uopt_benchmark(independent=constraints, seed=50)
-        baseline = numpy_rate(problem)
+        baseline = numpy_rate(problem, clock)
         for name, (algorithm, options) in JOBS.items():
-            rate = job_rate(problem, algorithm, options, 100_000, repeats=3)
+            rate = job_rate(problem, algorithm, options, 100_000, repeats=3, clock=clock)
             yield {
                 "Whole job": name,
                 "Constraints": constraints or 1,
@@ -110,7 +113,15 @@ def live_rows():
 
 
 def main():
-    print_table("Online learning: 30 states, 3 actions, horizon 10, 10⁵ episodes", speed_rows())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rates-only", action="store_true", help="print only the first table")
+    add_clock_option(parser)
+    arguments = parser.parse_args()
+    print_table(
+        "Online learning: 30 states, 3 actions, horizon 10, 10⁵ episodes", speed_rows(arguments.clock)
+    )
+    if arguments.rates_only:
+        return
     print_table(
         "Online learning: 3 actions, 5 successors, horizon 10, each step learned apart", scaling_rows()
     )

@@ -10,8 +10,6 @@ from cmdpkit.errors import InputError, LimitError
 from cmdpkit.examples.machine import machine
 from cmdpkit.examples.random_cmdp import random_cmdp
 from cmdpkit.examples.uopt_benchmark import uopt_benchmark
-from cmdpkit.markov.policy_values import PolicyValues
-from cmdpkit.markov.sums import Sum
 from cmdpkit.online import job
 from tests.online.problems import at_most, build, frozen_lake, true_totals
 
@@ -151,9 +149,8 @@ def test_a_few_episodes_give_a_whole_policy_and_a_true_verdict(episodes):
 def test_the_models_scores_do_not_steer_the_learner(monkeypatch):
     problem = uopt_benchmark(6, 2, 4)
     honest = run(problem, episodes=2000, evaluate_every=7)[0].policy
-    value = {"reward": 0.0, "utility": -1.0}
-    wrong = PolicyValues({signal: Sum(each, each, each) for signal, each in value.items()}, value)
-    monkeypatch.setattr(job, "policy_values", lambda *_: wrong)
+    score = job.Scorer.score
+    monkeypatch.setattr(job.Scorer, "score", lambda self, policies: score(self, 0 * policies))
     misled = run(problem, episodes=2000, evaluate_every=2000)[0].policy
     assert np.array_equal(honest.probability, misled.probability)
 
@@ -180,6 +177,37 @@ def test_regrets_and_counts_are_the_sums_of_the_curves():
     assert report.gap_mistakes == (gap > 0.05).sum()
     assert report.violation_mistakes == (violation > 0.05).sum()
     assert report.unsafe_episodes == (violation > 1e-6).sum() > 0
+
+
+@pytest.mark.parametrize("preset", ["safe", "paper"])
+@pytest.mark.parametrize("every", [1, 3])
+def test_policies_that_are_scored_together_count_as_they_do_one_by_one(preset, every, monkeypatch):
+    problem = uopt_benchmark(5, 3, 4, independent=2, seed=1)
+    options = {"preset": preset, "episodes": 400, "evaluate_every": every}
+    alone = run(problem, **options)[1][-1]
+    monkeypatch.setattr(job, "MOST_POINTS", 5)
+    monkeypatch.setattr(job, "CELLS_PER_RUN", 1000)
+    assert run(problem, **options)[1][-1] == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("states", [4, 60])
+def test_the_curves_score_the_policy_as_the_certificate_does(states):
+    problem = random_cmdp(states, 2, successors=3, criterion={"type": "finite_horizon", "horizon": 4})
+    instance = prepare("uopt-rpgpd", problem).instance
+    policies = np.random.default_rng(0).dirichlet([0.3, 0.3], (20, 4, states)).reshape(20, 4, -1)
+    scores = job.Scorer(instance).score(policies)
+    for at, policy in enumerate(policies):
+        exact = job.policy_values(instance, policy)
+        assert {name: each[at] for name, each in scores.value.items()} == pytest.approx(exact.value)
+        verdict = job.certificate_of(problem.spec, exact).verdict
+        assert any(each[at] for each in scores.breaks.values()) == (verdict == "violated")
+
+
+def test_a_risk_too_small_for_a_float_counts_as_breaking_a_budget_of_zero():
+    rows = [(0, "go", 0, 1, False, 1, 0), (0, "go", 1, 1e-200, False, 1, 0), (1, "go", 1, 1, False, 1, 0)]
+    rows += [(1, "go", 2, 1e-200, False, 1, 0), (2, "go", 2, 1, False, 1, 1)]
+    output, _ = run(build(rows, 3, constraints=at_most(0)), episodes=20, evaluate_every=1)
+    assert output.result.online.unsafe_episodes == 20
 
 
 def test_lambda_is_the_price_of_the_budget_in_the_users_units():

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cmdpkit.certificates.model import finding_of
-from cmdpkit.common.arrays import Floats
+import numpy as np
+
+from cmdpkit.common.arrays import Flags, Floats, Offsets
 from cmdpkit.data.spec import Budget, Spec
-from cmdpkit.markov.policy_values import PolicyValues
 from cmdpkit.markov.sums import BUDGET_TOLERANCE
+from cmdpkit.online.scores import Scores
 from cmdpkit.results.online import OnlineReport
 from cmdpkit.tasks.interface import curve_point
 
@@ -25,25 +26,24 @@ class Regrets:
     epsilon: float | None
     sums: dict[str, float] = field(default_factory=dict)
 
-    def add(self, played: PolicyValues, episodes: int) -> None:
-        """Count so many episodes as played by a policy with these values."""
-        values, budgets = played.value, self.spec.budgets
-        excess = {each: each.excess(values[each.signal]) for each in budgets}
-        broken = [each for each in budgets if finding_of(each, played).verdict == "violated"]
-        terms: dict[str, float] = {
-            "unsafe_episodes": bool(broken),
-            "violation_mistakes": any(excess[each] > self._epsilon_for(each.limit) for each in broken),
-        }
+    def add(self, played: Scores, episodes: Offsets) -> None:
+        """Count so many episodes as played by each of the policies with these scores."""
+        spec, none = self.spec, np.zeros(len(episodes), np.bool_)
+        unsafe, mistaken, regrets = none.copy(), none.copy(), {}
+        terms: dict[str, Floats | Flags] = {"unsafe_episodes": unsafe, "violation_mistakes": mistaken}
         if self.optimum is not None:
-            gap, objective = self._gap(values), played.sums[self.spec.objective]
-            terms |= {"strong_regret": max(gap, 0), "weak_regret": gap}
-            rounding = BUDGET_TOLERANCE * min(objective.gains, objective.losses)
-            terms["gap_mistakes"] = gap > max(self._epsilon_for(self.optimum), rounding)
-        for budget, violation in excess.items():
-            worse = max(violation, terms.get(f"weak_regret:{budget.signal}", violation))  # of two sides
-            terms |= {f"strong_regret:{budget.signal}": max(worse, 0), f"weak_regret:{budget.signal}": worse}
+            regrets[""] = gap = spec.objective_sign * (self.optimum - played.value[spec.objective])
+            rounding = BUDGET_TOLERANCE * played.cancelled[spec.objective]
+            terms["gap_mistakes"] = gap > np.maximum(self._epsilon_for(self.optimum), rounding)
+        for budget, breaks in played.breaks.items():
+            excess, name = budget.sign * (played.value[budget.signal] - budget.limit), f":{budget.signal}"
+            unsafe |= breaks
+            mistaken |= breaks & (excess > self._epsilon_for(budget.limit))
+            regrets[name] = np.maximum(excess, regrets.get(name, excess))  # the worse of two sides
+        for name, regret in regrets.items():
+            terms |= {f"strong_regret{name}": np.maximum(regret, 0), f"weak_regret{name}": regret}
         for name, term in terms.items():
-            self.sums[name] = self.sums.get(name, 0.0) + episodes * term
+            self.sums[name] = self.sums.get(name, 0.0) + float(episodes @ term)
 
     def point(self, episodes: int, values: Values, prices: Floats) -> dict[str, float]:
         gap = {} if self.optimum is None else {"gap": self._gap(values)}

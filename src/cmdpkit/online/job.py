@@ -3,20 +3,29 @@
 The scores flow only to the curves and the result. The learner is given a `Setting` and its own episodes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from cmdpkit.certificates.model import certificate_of, objective_of
-from cmdpkit.common.arrays import Floats
+from cmdpkit.common.arrays import Floats, Offsets
 from cmdpkit.markov.policy_values import policy_values
 from cmdpkit.markov.sampling import Simulator
 from cmdpkit.markov.valuation import model_of
 from cmdpkit.online.curves import Regrets
-from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting, check_learnable
+from cmdpkit.online.learners.experience import (
+    NO_SNAPSHOTS,
+    EpisodeBatch,
+    Experience,
+    Iterate,
+    Setting,
+    Snapshots,
+    check_learnable,
+)
 from cmdpkit.online.learners.kernels import draw_chances
 from cmdpkit.online.options import OnlineOptions
+from cmdpkit.online.scores import Scorer
 from cmdpkit.planning.plan import default_plan
 from cmdpkit.results.result import Result
 from cmdpkit.tasks.instance import Instance
@@ -26,7 +35,7 @@ DEFAULT_EVALUATIONS = 200
 MOST_POINTS = 1000
 # Early policies change quickly, so they are scored each time that the episodes have grown by this share.
 EARLY_GROWTH = 0.25
-# Bounds the memory of a run of episodes, in steps times utilities.
+# Bounds the memory of a run of episodes, in steps times utilities, and that of the policies kept from it.
 CELLS_PER_RUN = 500_000
 
 Options = TypeVar("Options", bound=OnlineOptions)
@@ -42,8 +51,8 @@ class Learner(Protocol):
     def longest_run(self) -> int:
         """The most episodes that the next call of `play` may be given."""
 
-    def play(self, simulator: Simulator, chances: Floats) -> EpisodeBatch:
-        """Play one episode for each row of `chances`, and learn from them."""
+    def play(self, simulator: Simulator, chances: Floats, kept: Snapshots = NO_SNAPSHOTS) -> EpisodeBatch:
+        """Play one episode for each row of `chances`, learn from them, and fill `kept`."""
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:
         """The policy to end on."""
@@ -76,6 +85,17 @@ def setting_of(instance: Instance, options: OnlineOptions) -> Setting:
     return Setting(instance.spec, instance.space, allowed, bool(options.changes_with_step))
 
 
+def _scored_episodes(episodes: int, every: int) -> Iterator[tuple[Offsets, Offsets]]:
+    """For each point of the curves: the episodes whose policies are scored, and how many each stands for."""
+    played = 0
+    while played < episodes:
+        marks, point = [played], played + max(min(episodes / MOST_POINTS, EARLY_GROWTH * played), 1)
+        while played < point and played < episodes:
+            played += min(1 + int(EARLY_GROWTH * played), every - played % every, episodes - played)
+            marks.append(played)
+        yield np.array(marks[1:]), np.diff(marks)
+
+
 def _run(
     instance: Instance, learner: Learner, options: OnlineOptions, rng: np.random.Generator, progress: Progress
 ) -> Answer:
@@ -86,19 +106,22 @@ def _run(
     setting, horizon = learner.setting, learner.setting.horizon
     simulator = Simulator.of(model_of(instance), instance.initial, setting.signals, setting.signs)
     longest_run = 1 + CELLS_PER_RUN // (horizon * len(setting.signs))
+    scorer, most_kept = Scorer(instance), 1 + CELLS_PER_RUN // learner.policy.size
 
-    played = reported = 0
-    while played < episodes:
-        stride = min(1 + int(EARLY_GROWTH * played), every - played % every, episodes - played)
-        played += stride
-        while left := played - learner.data.played:
-            learner.play(simulator, draw_chances(rng, min(left, longest_run, learner.longest_run()), horizon))
+    for marks, strides in _scored_episodes(episodes, every):
+        while len(marks):
+            played = learner.data.played
+            count = min(int(marks[:most_kept][-1]) - played, longest_run, learner.longest_run())
+            due = int(marks.searchsorted(played + count, "right"))
+            kept = Snapshots(marks[:due] - played - 1, np.empty((due, *learner.policy.shape)))
+            learner.play(simulator, draw_chances(rng, count, horizon), kept)
+            if due:
+                scores.add(scored := scorer.score(kept.policies), strides[:due])
+            marks, strides = marks[due:], strides[due:]
             progress(learner.data.played / (episodes + 1))
-        values = policy_values(instance, learner.policy)
-        scores.add(values, stride)
-        if played < episodes and played - reported >= min(episodes / MOST_POINTS, EARLY_GROWTH * reported):
-            progress(played / (episodes + 1), scores.point(played, values.value, learner.iterate.prices))
-            reported = played
+        if (played := learner.data.played) < episodes:
+            last = {signal: float(each[-1]) for signal, each in scored.value.items()}
+            progress(played / (episodes + 1), scores.point(played, last, learner.iterate.prices))
 
     final = learner.final(lambda: progress(episodes / (episodes + 1)))
     values = policy_values(instance, final.policy)

@@ -125,6 +125,18 @@ class EpisodeBatch(NamedTuple):
         return np.column_stack([np.bincount(owner, each, episodes) for each in self.utility[: len(owner)].T])
 
 
+class Snapshots(NamedTuple):
+    """Room for the policies of some episodes of a run, which are scored together after it."""
+
+    episodes: Offsets
+    """(n,) Their places in the run, in order."""
+    policies: Floats
+    """(n, H, K)"""
+
+
+NO_SNAPSHOTS = Snapshots(np.empty(0, np.int64), np.empty((0, 1, 1)))
+
+
 class Experience(NamedTuple):
     """The empirical model, as sparse as the transitions seen.
 

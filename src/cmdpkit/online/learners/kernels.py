@@ -16,7 +16,7 @@ from numba import njit
 
 from cmdpkit.common.arrays import Floats
 from cmdpkit.markov.sampling import Simulator
-from cmdpkit.online.learners.experience import ENDED, EpisodeBatch, Experience, Iterate
+from cmdpkit.online.learners.experience import ENDED, EpisodeBatch, Experience, Iterate, Snapshots
 
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 # An action that is e⁵⁰ times less likely than another is never drawn, and changes no sum.
@@ -249,10 +249,12 @@ def learn(
     thresholds: Floats,
     chances: Floats,
     out: EpisodeBatch,
+    kept: Snapshots,
 ) -> None:
     """Algorithm 1: one update and one episode for each row of `chances`."""
     horizon, unit, multipliers = len(iterate.policy), iterate.unit, iterate.multipliers
     weight, cap = np.empty(len(unit)), np.empty((horizon, len(unit)))
+    copied = 0
     for episode in range(len(chances)):
         played = data.episodes[0]
         decay = (played + 4.0) ** -rule.rate_exponent
@@ -275,6 +277,11 @@ def learn(
             greatest = (1 + tau * rule.log_actions) * rule.greatest_multipliers[n]
             multipliers[n] = min(max(multipliers[n] + rule.dual_rate * decay * gradient, 0.0), greatest)
 
+        if copied < len(kept.episodes) and kept.episodes[copied] == episode:
+            for step in range(horizon):
+                for pair in range(iterate.policy.shape[1]):
+                    kept.policies[copied, step, pair] = iterate.policy[step, pair]
+            copied += 1
         simulate(simulator, iterate, chances, out, episode, episode + 1)
         record(data, out, horizon, episode, episode + 1)
         for step in range(out.first[episode + 1] - out.first[episode]):

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from cmdpkit.common.arrays import Floats
 from cmdpkit.markov.sampling import Simulator
 from cmdpkit.online.learners import kernels
-from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting
+from cmdpkit.online.learners.experience import (
+    NO_SNAPSHOTS,
+    EpisodeBatch,
+    Experience,
+    Iterate,
+    Setting,
+    Snapshots,
+)
 
 # About a tenth of a second of compiled code, in transitions and pairs visited.
 WORK_PER_RUN = 30_000_000
@@ -23,11 +30,13 @@ class PaperLearner:
         work = transitions * len(self.setting.signs) + 10 * self.iterate.q.size
         return 1 + min(WORK_PER_RUN // work, self.data.played)
 
-    def play(self, simulator: Simulator, chances: Floats) -> EpisodeBatch:
+    def play(self, simulator: Simulator, chances: Floats, kept: Snapshots = NO_SNAPSHOTS) -> EpisodeBatch:
         episodes = EpisodeBatch.room_for(len(chances), self.setting)
         self.data = self.data.with_room_for(len(episodes.pair))
         rule = self.rule(self.data.step_span[1:])
-        kernels.learn(simulator, self.data, self.iterate, rule, self.setting.thresholds, chances, episodes)
+        kernels.learn(
+            simulator, self.data, self.iterate, rule, self.setting.thresholds, chances, episodes, kept
+        )
         return episodes
 
     def final(self, keep_alive: Callable[[], None]) -> Iterate:

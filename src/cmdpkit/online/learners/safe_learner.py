@@ -16,7 +16,14 @@ from cmdpkit.common.arrays import FLOAT_NOISE, Flags, Floats
 from cmdpkit.markov.sampling import Simulator
 from cmdpkit.online.learners import kernels
 from cmdpkit.online.learners.dual_step import implicit_multipliers
-from cmdpkit.online.learners.experience import EpisodeBatch, Experience, Iterate, Setting
+from cmdpkit.online.learners.experience import (
+    NO_SNAPSHOTS,
+    EpisodeBatch,
+    Experience,
+    Iterate,
+    Setting,
+    Snapshots,
+)
 from cmdpkit.online.learners.margin import ValueForecast, estimate
 
 # Updates follow the growth of the data, since one more episode changes the estimates less and less.
@@ -57,7 +64,7 @@ class SafeLearner:
     def longest_run(self) -> int:
         return next_update(self.data.played) - self.data.played
 
-    def play(self, simulator: Simulator, chances: Floats) -> EpisodeBatch:
+    def play(self, simulator: Simulator, chances: Floats, kept: Snapshots = NO_SNAPSHOTS) -> EpisodeBatch:
         if self.data.played and next_update(self.data.played - 1) == self.data.played:
             self.update()
         episodes = EpisodeBatch.room_for(len(chances), self.setting)
@@ -65,6 +72,8 @@ class SafeLearner:
             simulator, self.iterate._replace(policy=self.policy), chances, episodes, 0, len(chances)
         )
         self.observe(episodes)
+        for policy in kept.policies:
+            policy[:] = self.policy
         return episodes
 
     def observe(self, episodes: EpisodeBatch) -> None:
