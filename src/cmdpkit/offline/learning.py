@@ -174,7 +174,7 @@ def _uncertified(attempt: Attempt[P]) -> tuple[Result, P, P]:
     fallback = Fallback(study, pilot, trainer.estimator.estimate(pilot.policy))
     policy, estimate = fallback.policy(CAUTION)
     values = fallback.values(estimate)
-    result = report_fallback(study, attempt.tested or pilot, pilot.estimate, values)
+    result = report_fallback(study, attempt.tested or pilot, pilot.estimate, fallback.evidence, values)
     if not pilot.evidence.budgets or pilot.evidence.refutation:
         return result, policy, policy
     guess, bolder = fallback.policy(GUESS)

@@ -65,7 +65,7 @@ def possible_values(evidence: Evidence[P]) -> tuple[Floats, Floats]:
     return -least, most
 
 
-def compare(evidence: Evidence[P], policy: Values, decided_by: Values | None = None) -> Behaviour:
+def compare(evidence: Evidence[P], policy: Values) -> Behaviour:
     spec, logged = evidence.spec, values_of(evidence, evidence.estimator.logged)
     signals = [
         Comparison(
@@ -76,4 +76,4 @@ def compare(evidence: Evidence[P], policy: Values, decided_by: Values | None = N
         )
         for at, name in enumerate(spec.signals)
     ]
-    return Behaviour(objective=(decided_by or policy).standing(spec, logged), signals=signals)
+    return Behaviour(objective=policy.standing(spec, logged), signals=signals)

@@ -36,10 +36,13 @@ def report_judgement(study: Study[P], judgement: Judgement[P], outcome: Outcome)
     )
 
 
-def report_fallback(study: Study[P], failed: Judgement[P], pilot: Estimate, values: Floats) -> Result:
+def report_fallback(
+    study: Study[P], failed: Judgement[P], pilot: Estimate, every_row: Evidence[P], values: Floats
+) -> Result:
     """The verdict and the bounds of the policy that `failed` say nothing of the one that is returned."""
     evidence, spec, known = failed.evidence, failed.evidence.spec, Values.without_intervals(values)
     certificate = certificate_of(failed, study.log, "even the safest candidate")
+    standing = compare(evidence, values_of(evidence, pilot)).objective
     reason = certificate.reason + (FALLBACK_REASON if spec.budgets else "")
     return Result(
         outcome="learned",
@@ -47,7 +50,7 @@ def report_fallback(study: Study[P], failed: Judgement[P], pilot: Estimate, valu
         certificate=certificate.model_copy(
             update={"constraints": unbounded_reports(evidence, values), "reason": reason}
         ),
-        behaviour=compare(evidence, known, decided_by=values_of(evidence, pilot)),
+        behaviour=compare(every_row, known).model_copy(update={"objective": standing}),
         advice=advise(failed, len(study.log), pilot) if spec.budgets else None,
         notes=[FALLBACK_NOTE, *study.notes()],
     )

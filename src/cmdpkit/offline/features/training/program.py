@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linprog
 
-from cmdpkit.common.arrays import Codes, Floats
+from cmdpkit.common.arrays import Floats
 from cmdpkit.offline.features.training.tree import Tree
 
 # The safest policies are often the least supported, so no limit is kept at more than this many times its
@@ -18,16 +18,16 @@ class Linearised:
     """The leaves' program around one policy."""
 
     tree: Tree
-    leaf: Codes
-    """Of each training situation."""
     gains: Floats
     """(1 + I, nodes, A) The reward and the costs of each choice."""
+    by_case: Floats
+    """(1 + I, cases, A) The same in each of the cases that the tree was grown on."""
     limits: Floats
     margin: Floats
     visits: Floats
     most_prices: Floats
 
-    def chances(self, loosening: float, deterministic: bool) -> Floats:
+    def chances(self, loosening: float) -> Floats:
         """(nodes, A) A limit gives way where it costs too much reward to keep."""
         (reward, *costs), (nodes, actions) = self.gains, self.gains.shape[1:]
         scales = _or_one(np.abs(self.gains).sum(axis=(1, 2)))
@@ -46,9 +46,6 @@ class Linearised:
             method="highs-ds",
         )
         chances = found.x[: nodes * actions].reshape(nodes, actions).round(4).clip(min=0)
-        if deterministic:
-            spending = np.tensordot(1 / scales[1:], self.gains[1:], 1)
-            return np.eye(actions)[np.where(chances > 0, spending, np.inf).argmin(axis=1)]
         return chances / chances.sum(axis=1, keepdims=True)
 
 

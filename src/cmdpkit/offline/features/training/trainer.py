@@ -21,7 +21,7 @@ from cmdpkit.offline.features.models.lstd import Solved
 from cmdpkit.offline.features.nuisance import Nuisance
 from cmdpkit.offline.features.sample import Column
 from cmdpkit.offline.features.training.program import Linearised, least_prices, most_prices
-from cmdpkit.offline.features.training.tree import Bins, Tree, grow, rules_of
+from cmdpkit.offline.features.training.tree import Bins, Tree, grow, rules_of, without_dice
 from cmdpkit.offline.study.curves import CurveWriter
 from cmdpkit.offline.study.options import TreeOptions
 from cmdpkit.offline.study.protocols import Aim, Trainer
@@ -132,14 +132,14 @@ class TreeTrainer(Trainer[Grouped]):
             )
             program = Linearised(
                 tree.copy(),
-                leaf,
                 gains.transpose(0, 2, 1),
+                q * weight[:, None],
                 limits,
                 self._margin,
                 self._visits,
                 most_prices(q, prices),
             )
-            chances = program.chances(0, self._options.deterministic)
+            chances = program.chances(0)
             if is_reshaped := is_first and is_sequential and step == 1:
                 self._fit_basis(chances[leaf], BASIS_SHARES[-1])
             estimate = self._evaluate(chances[leaf], STEP)
@@ -237,19 +237,19 @@ class TreeTrainer(Trainer[Grouped]):
     def _shaped(self, tree: Tree | None, scores: Floats, weight: Floats) -> Tree:
         binned, is_category, tick = self._binned[:, self._cases], self._bins.is_category, self._curves.tick
         if tree is None:
-            tree = grow(binned, scores, weight, self._options.max_rules, is_category, tick)
+            # Without dice, each budget may need one more split.
+            leaves = self._options.max_rules - self._options.deterministic * len(self._spec.budgets)
+            tree = grow(binned, scores, weight, leaves, is_category, tick)
             tree.refine(binned, scores, is_category, tick)
         tree.refine(binned, scores, is_category, tick)
         return tree
 
     def _grouped(self, program: Linearised, loosening: float) -> Grouped:
-        tree, chances, rows = (
-            program.tree,
-            program.chances(loosening, self._options.deterministic),
-            len(self._sample),
-        )
-        is_reached = np.bincount(program.leaf[self._cases], minlength=len(chances)) > 0
-
+        tree, chances, rows = program.tree, program.chances(loosening), len(self._sample)
+        binned, most = self._binned[:, self._cases], self._options.max_rules
+        if self._options.deterministic:
+            tree, chances = without_dice(tree, chances, binned, program.by_case, most, self._bins.is_category)
+        is_reached = np.bincount(tree.leaves(binned), minlength=len(chances)) > 0
         conditions, leaves = zip(*rules_of(tree, self._bins, chances, is_reached), strict=True)
         rules = RulePolicy(
             actions=self._actions, conditions=conditions, chances=chances[[own[0] for own in leaves]]

@@ -89,6 +89,16 @@ class Tree:
     def copy(self) -> "Tree":
         return Tree(self.feature.copy(), self.first.copy(), self.left.copy())
 
+    def split(self, leaf: int, feature: int, left: Flags) -> int:
+        """Gives the first of its two new children."""
+        self.feature[leaf], self.left[leaf], self.first[leaf] = feature, left, len(self.first)
+        self.feature, self.first, self.left = (
+            [*self.feature, 0, 0],
+            [*self.first, 0, 0],
+            [*self.left, left, left],
+        )
+        return self.first[leaf]
+
     def leaves(self, binned: Binned, root: int = 0) -> Codes:
         found = np.empty(binned.shape[1], np.int32)
         for node, cases in self._descend(binned, root):
@@ -163,11 +173,37 @@ def grow(binned: Binned, scores: Floats, weight: Floats, leaves: int, is_categor
         if gain <= 1e-9 * stake.sum():
             break
         cases = members.pop(node)
-        tree.feature[node], tree.left[node], tree.first[node] = feature, left, len(tree.first)
-        for own in (cases[left[binned[feature, cases]]], cases[~left[binned[feature, cases]]]):
-            members[len(tree.first)], splits[len(tree.first)] = own, best_split(own)
-            tree.feature, tree.first, tree.left = [*tree.feature, 0], [*tree.first, 0], [*tree.left, left]
+        goes_left = left[binned[feature, cases]]
+        for child, own in enumerate((cases[goes_left], cases[~goes_left]), tree.split(node, feature, left)):
+            members[child], splits[child] = own, best_split(own)
     return tree
+
+
+def without_dice(
+    tree: Tree, chances: Floats, binned: Binned, gains: Floats, leaves: int, is_category: Flags
+) -> tuple[Tree, Floats]:
+    """A leaf that mixes is split, so that its bolder action goes to the cases where it pays most.
+
+    `gains` is (1 + I, n, A): the reward and the costs. The split spends no more than the mixture did.
+    """
+    tree, leaf, choices = tree.copy(), tree.leaves(binned), chances.argmax(axis=1).tolist()
+    units = 1 / (np.abs(gains[1:]).sum(axis=(1, 2)) + 1e-100)
+    for node in np.flatnonzero((chances > 0).sum(axis=1) > 1).tolist():
+        own, taken = gains[:, leaf == node], np.flatnonzero(chances[node])
+        totals = own.sum(axis=1)
+        safe, *_, bold = taken[np.argsort(units @ totals[1:, taken])]
+        choices[node], room = safe, totals[1:] @ chances[node] - totals[1:, safe]
+        by_bin = _histograms(binned[:, leaf == node], own[..., bold] - own[..., safe])
+        left, orders = _left_sums(
+            by_bin, by_bin[:, 0] / (units @ np.abs(by_bin[:, 1:]) + 1e-100), is_category
+        )
+        halves = np.array([left, left[..., -1:] - left])
+        reward = np.where((halves[..., 1:, :] <= room[:, None]).all(axis=-2), halves[..., 0, :], 0)
+        half, *best = np.unravel_index(reward.argmax(), reward.shape)
+        if reward.max() > 0 and tree.first.count(0) < leaves:
+            tree.split(node, int(best[1]), _left_of(orders[best[0], best[1]], best[2]))
+            choices += [safe, bold] if half else [bold, safe]
+    return tree, np.eye(chances.shape[1])[choices]
 
 
 def _histograms(binned: Binned, values: Floats) -> Floats:
