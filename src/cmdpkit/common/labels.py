@@ -11,6 +11,8 @@ from cmdpkit.errors import InputError
 
 Labels = tuple[str, ...]
 
+# It is quicker to search for this many labels than to index all the known ones.
+FEW_LABELS = 4
 # Only a single zero is dropped: codes such as 250.0 and 250.00 name different things.
 _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
@@ -46,7 +48,10 @@ def positions(labels: Sequence[str], known: Labels, kind: str, *, field: str) ->
     """The position of each label in `known`. Raises for one that is not there."""
     if labels == known:
         return np.arange(len(known), dtype=np.int32)
-    index = {label: position for position, label in enumerate(known)}
+    if len(labels) <= FEW_LABELS:
+        index = {label: known.index(label) for label in labels if label in known}
+    else:
+        index = {label: position for position, label in enumerate(known)}
     try:
         return np.fromiter(map(index.__getitem__, labels), np.int32, len(labels))
     except KeyError as error:
