@@ -33,7 +33,7 @@ _FREE_OF_THE_MODEL = ("name", "maximize", "minimize", "constraints")
 def add_problem(database: Database, problem: Problem, model_rows: int | None = None) -> ProblemInfo:
     spec, model = problem.spec, problem.model
     summary = spec.model_dump(
-        mode="json", include={"criterion", "maximize", "minimize", "constraints", "ranges"}
+        mode="json", include={"criterion", "maximize", "minimize", "constraints", "ranges", "prices"}
     )
     summary |= {
         "states": len(model.space.states) if model else _count(spec.states),

@@ -15,6 +15,7 @@ from cmdpkit.results.result import Objective, Outcome, Result
 Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 Which = Annotated[str, Field(pattern=r"^(best_guess|corner-[0-9]{1,4})$")]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Role = Literal["admin", "write", "read", "decide"]
 UNFINISHED = ("queued", "running")
 
 Item = TypeVar("Item")
@@ -52,6 +53,7 @@ class ProblemInfo(Resource):
     minimize: Omitted[str] = None
     constraints: list[Constraint]
     ranges: Omitted[dict[str, tuple[float, float]]] = None
+    prices: Omitted[dict[str, dict[str, float]]] = None
     notes: list[str]
     """Each thing that was inferred or repaired."""
 
@@ -212,10 +214,14 @@ class Curves(Record):
 class KeyRequest(Sent):
     name: Name
     """Who or what will use it."""
+    role: Role = "write"
+    """`admin` may do everything, `write` all but manage keys, and `read` only read. `decide` may only ask
+    for decisions and post a trial's episodes."""
 
 
 class KeyInfo(Resource):
     name: str
+    role: Role
     revoked_at: datetime | None
 
 
