@@ -21,6 +21,8 @@ from cmdpkit.markov.krylov import Indices, Matrix
 FEW_RETURNS = 0.05
 # Elimination links the states of a front with each other. Up to this width, all those links are kept.
 NARROW = 12
+# They are also kept in wider ones, while they come to no more than this many for each state of the chain.
+EXACT_FILL = 8
 # A search that has met this many times √S states is well mixed if this share of them is still to expand.
 PROBED, WELL_MIXED = 8, 0.4
 MOSTLY = 0.8
@@ -47,7 +49,8 @@ class Ordering:
         width = _arrange(matrix, rows, order, rank, cycles, start is None)
         is_wide = width > NARROW
         # Dropping links would make every solve of the whole chain iterative, for the sake of a small part.
-        return cls(order, rank, cycles, is_wide & (width[is_wide] @ np.diff(cycles)[is_wide, 0] > len(rows)))
+        fill = width[is_wide] @ np.diff(cycles)[is_wide, 0]
+        return cls(order, rank, cycles, is_wide & (fill > EXACT_FILL * len(rows)))
 
     @classmethod
     def as_numbered(cls, size: int) -> Self:
