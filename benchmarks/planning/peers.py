@@ -4,13 +4,14 @@
 built problem. The peers are timed on their solve alone, with their matrices already built.
 """
 
+import argparse
 import statistics
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import linprog
 
-from benchmarks.measure import print_table, timed
+from benchmarks.measure import Clock, add_clock_option, print_table, timed
 from cmdpkit.algorithms import prepare
 from cmdpkit.data.problem import Problem
 from cmdpkit.examples.grid import grid
@@ -23,13 +24,16 @@ from tests.planning.published import PUBLISHED
 STORM_PRECISION, TOLERANCE = 1e-7, 1e-9
 
 
-def time_plan(problem: Problem, repeats: int = 3, **options: float) -> tuple[float, Result]:
+def time_plan(problem: Problem, clock: Clock, repeats: int = 3, **options: float) -> tuple[float, Result]:
     fresh = [Problem(problem.spec, problem.transitions) for _ in range(repeats + 1)]
-    runs = [timed(lambda each=each: prepare("plan", each, options=options).run().result) for each in fresh]
+    runs = [
+        timed(lambda each=each: prepare("plan", each, options=options).run().result, 1, clock)
+        for each in fresh
+    ]
     return statistics.median(seconds for seconds, _ in runs[1:]), runs[-1][1]
 
 
-def time_storm(problem: Problem) -> tuple[float, float]:
+def time_storm(problem: Problem, clock: Clock) -> tuple[float, float]:
     """For a discounted maximum within `at_most` budgets. The discount becomes a chance of stopping."""
     import stormpy
     from stormpy import datastructures, developer, models
@@ -62,11 +66,11 @@ def time_storm(problem: Problem) -> tuple[float, float]:
     query = stormpy.parse_properties(f'multi(R{{"{spec.objective}"}}max=? [C], {budgets})')[0]
     environment = stormpy.Environment()
     environment.modelchecker().multi().precision = stormpy.Rational(STORM_PRECISION)
-    seconds, answer = timed(lambda: stormpy.model_checking(model, query, environment=environment))
+    seconds, answer = timed(lambda: stormpy.model_checking(model, query, environment=environment), 1, clock)
     return seconds, float(answer[0].value)
 
 
-def beside_storm() -> Iterator[dict[str, object]]:
+def beside_storm(clock: Clock) -> Iterator[dict[str, object]]:
     builders = {
         "Random, 5,000 × 10, 3 budgets": lambda: random_cmdp(5_000, 10, constraints=3, seed=1),
         "Random, 4,000 × 8, 3 budgets": lambda: random_cmdp(4_000, 8, constraints=3, seed=2),
@@ -74,8 +78,8 @@ def beside_storm() -> Iterator[dict[str, object]]:
     }
     for name, build in builders.items():
         problem = build()
-        seconds, result = time_plan(problem, tolerance=TOLERANCE)
-        storm, value = time_storm(problem)
+        seconds, result = time_plan(problem, clock, tolerance=TOLERANCE)
+        storm, value = time_storm(problem, clock)
         yield {
             "Model": name,
             "plan, s": seconds,
@@ -86,15 +90,15 @@ def beside_storm() -> Iterator[dict[str, object]]:
         }
 
 
-def beside_highs() -> Iterator[dict[str, object]]:
+def beside_highs(clock: Clock) -> Iterator[dict[str, object]]:
     builders = {name: build for name, (build, _) in PUBLISHED.items()}
     builders["Random, 200 × 10, 200 budgets"] = lambda: random_cmdp(200, 10, constraints=200, seed=1)
     for name, build in builders.items():
         problem = build()
-        seconds, result = time_plan(problem)
+        seconds, result = time_plan(problem, clock)
         program = occupancy_lp(problem)
         runs = [
-            timed(lambda program=program, method=method: linprog(**program, method=method))
+            timed(lambda program=program, method=method: linprog(**program, method=method), 1, clock)
             for method in ("highs-ds", "highs-ipm")
         ]
         highs, solved = min((run for run in runs if run[1].success), key=lambda run: run[0])
@@ -108,8 +112,11 @@ def beside_highs() -> Iterator[dict[str, object]]:
 
 
 def main() -> None:
-    print_table("Planning beside Storm", beside_storm())
-    print_table("Planning beside HiGHS", beside_highs())
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_clock_option(parser)
+    clock = parser.parse_args().clock
+    print_table("Planning beside Storm", beside_storm(clock))
+    print_table("Planning beside HiGHS", beside_highs(clock))
 
 
 if __name__ == "__main__":

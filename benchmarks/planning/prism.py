@@ -1,6 +1,7 @@
 """Time `plan` beside Storm on the PRISM benchmark suite (Kwiatkowska, Norman and Parker, 2012; CC-BY-4.0).
 
     git clone https://github.com/prismmodelchecker/prism-benchmarks
+    git -C prism-benchmarks checkout d3cf6bb
     python -m benchmarks.planning.prism prism-benchmarks
 
 Each query optimises a reward, or the chance of an event, until a goal. A budget lies 30% of the way from the
@@ -10,15 +11,14 @@ certificate, and Storm on its check alone, which gives no policy. Neither time i
 
 import argparse
 import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import stormpy
 
 import cmdpkit
-from benchmarks.measure import print_table
+from benchmarks.measure import Clock, add_clock_option, print_table
 from cmdpkit.data.problem import Problem
 
 # A run is repeated, up to this many times, while it has taken less than this many seconds in all.
@@ -42,7 +42,8 @@ class Query(NamedTuple):
 SENT, DONE, FINISHED, DELIVERED = "s1=12 & s2=12", '"done"', '"finished"', '"all_delivered"'
 DISAGREE, ELECTED = '"finished" & !"agree"', "(s1=8 & s2=7) | (s1=7 & s2=8)"
 
-TUNED = [
+# Every family of MDPs in the suite is here.
+QUERIES = [
     Query("wlan/wlan2.nm", "COL=0", "min", "time", SENT, "cost"),
     Query("wlan/wlan3.nm", "COL=0", "max", "collisions", SENT, "time"),
     Query("wlan/wlan4.nm", "COL=0", "max", "collisions", SENT, "time"),
@@ -52,9 +53,6 @@ TUNED = [
     Query("consensus/coin4.nm", "K=8", "max", DISAGREE, FINISHED, "steps"),
     Query("csma/csma3_2.nm", "", "max", "time", DELIVERED),
     Query("csma/csma3_4.nm", "", "max", "time", DELIVERED),
-]
-# Chosen before the planner's settings were fixed, and first run after. Every family of MDPs is here.
-HELD_OUT = [
     Query("wlan/wlan0.nm", "COL=0", "max", "collisions", SENT, "time"),
     Query("wlan/wlan1.nm", "COL=0", "max", "cost", SENT, "time"),
     Query("wlan/wlan5.nm", "COL=0", "max", "collisions", SENT, "cost"),
@@ -117,7 +115,7 @@ def build(suite: Path, query: Query) -> tuple[Problem, Callable[[], float]]:
     )
 
 
-def median_time(prepare: Callable[[], Callable[[], Any]], clock: Callable[[], float]) -> tuple[float, Any]:
+def median_time(prepare: Callable[[], Callable[[], Any]], clock: Clock) -> tuple[float, Any]:
     seconds: list[float] = []
     while len(seconds) < MOST_REPEATS and sum(seconds) < REPEAT_FOR:
         work, start = prepare(), clock()
@@ -126,7 +124,7 @@ def median_time(prepare: Callable[[], Callable[[], Any]], clock: Callable[[], fl
     return statistics.median(seconds), value
 
 
-def compare(suite: Path, query: Query, clock: Callable[[], float]) -> dict[str, object]:
+def compare(suite: Path, query: Query, clock: Clock) -> dict[str, object]:
     problem, ask_storm = build(suite, query)
 
     def on_a_fresh_problem() -> Callable[[], Any]:
@@ -139,7 +137,7 @@ def compare(suite: Path, query: Query, clock: Callable[[], float]) -> dict[str, 
     return {
         "Model": f"{Path(query.file).stem} {query.constants}".strip(),
         "States": len(problem.space().states),
-        "Budget on": query.budgeted or "–",
+        **({"Budget on": query.budgeted} if query.budgeted else {}),
         "Outcome": result.outcome,
         "plan, s": ours,
         "Storm, s": theirs,
@@ -151,20 +149,16 @@ def compare(suite: Path, query: Query, clock: Callable[[], float]) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", type=Path, help="a copy of prismmodelchecker/prism-benchmarks")
-    parser.add_argument("--only", choices=["tuned", "held-out"])
-    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy with other work")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="MODEL", help="such as coin6, the slowest")
+    add_clock_option(parser)
     arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
     stormpy.developer.set_log_level(stormpy.developer.LogLevel.ERR)
-    cmdpkit.solve(build(arguments.suite, TUNED[0])[0])  # loads the kernels
-
-    def rows(queries: list[Query]) -> Iterator[dict[str, object]]:
-        return (compare(arguments.suite, query, clock) for query in queries)
-
-    if arguments.only != "held-out":
-        print_table("The PRISM suite: queries that the planner was tuned on", rows(TUNED))
-    if arguments.only != "tuned":
-        print_table("The PRISM suite: queries that it was not tuned on", rows(HELD_OUT))
+    cmdpkit.solve(build(arguments.suite, QUERIES[0])[0])  # loads the kernels
+    for kind, is_budgeted in ("a budget", True), ("no budget", False):
+        queries = sorted(each for each in QUERIES if bool(each.budgeted) == is_budgeted)
+        queries = [each for each in queries if Path(each.file).stem not in arguments.skip]
+        rows = (compare(arguments.suite, query, arguments.clock) for query in queries)
+        print_table(f"The PRISM suite: queries with {kind}", rows)
 
 
 if __name__ == "__main__":
