@@ -2,11 +2,15 @@ from .adapters.arrays import from_arrays as from_arrays
 from .adapters.gymnasium import from_gymnasium as from_gymnasium
 from .adapters.stormpy import from_stormpy as from_stormpy
 from .client import Client as Client
+from .comparing import compare as compare
 from .data.problem import Problem as Problem
 from .data.transitions import Log as Log
+from .deciding import decide as decide
 from .errors import InputError as InputError
 from .errors import ServiceError as ServiceError
 from .markov.sampling import sample_log as sample_log
+from .online.live import LiveLearner as LiveLearner
+from .online.trial import Trial as Trial
 from .policies.rules import RulePolicy as RulePolicy
 from .policies.table import Policy as Policy
 from .results.result import Result as Result

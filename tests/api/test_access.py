@@ -119,8 +119,8 @@ def test_the_first_key_is_kept_privately_and_never_comes_back_once_revoked(datab
     assert (settings.data_dir / keys.KEY_FILE).stat().st_mode & 0o077 == 0
 
     with database.write() as connection:
-        other, _ = keys.create_key(connection, "other")
-        keys.revoke_key(connection, keys.find_key(connection, first))
+        other, _ = keys.create_key(connection, "other", "write")
+        keys.revoke_key(connection, keys.find_key(connection, first).key_id)
     assert keys.first_key(database, settings) is None
 
     with database.write() as connection:

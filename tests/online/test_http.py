@@ -3,13 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from numpy.random import default_rng
 
+from cmdpkit import Client
 from cmdpkit.tables.policies import read_policy
 from examples import live_learner
 from tests.harness.processes import wait_until
 from tests.harness.services import Embedded
 from tests.online.problems import frozen_lake, true_totals
-from tests.online.test_live import FREE, SPEC, one_step
+from tests.online.test_live import FREE, SPEC, one_step, play
 
 
 def batch(name, episodes=3, cost=0):
@@ -105,6 +107,41 @@ def test_a_frozen_policy_keeps_its_own_rows_and_evidence(http, learner):
     later, earlier = (each["certificate"] for each in http.get(f"{learner}/frozen").json()["items"])
     assert earlier["verdict"] == "certified"
     assert earlier["constraints"][0]["bound"] < later["constraints"][0]["bound"]
+
+
+def test_a_frozen_policy_refuses_part_of_an_episode_and_the_episodes_of_another_policy(http, learner):
+    frozen = f"{learner}/frozen/{http.post(f'{learner}/frozen').json()['id']}"
+    partial = {"id": "a", "episodes": [one_step(states=["in", "in"]).model_dump()]}
+    assert "stops after 1 of 2 steps" in http.post(f"{frozen}/episodes", json=partial).json()["detail"]
+    assert "with its randomness" in http.post(f"{frozen}/episodes", json=batch("b", 300)).json()["detail"]
+    assert http.get(frozen).json()["episodes"] == 0
+
+
+def test_the_client_runs_a_learner(service):
+    with Client(service.url, service.key) as client:
+        learner, rng = (
+            client.create_learner(client.upload_problem(SPEC).id, {"margin_scale": 3}),
+            default_rng(0),
+        )
+        for _ in range(5):
+            client.post_learner_episodes(learner.id, play(client.learner_policy(learner.id), 200, rng))
+        frozen = client.freeze(learner.id, {"cost": [0, 1]})
+        episodes = [
+            each.model_dump() for each in play(client.learner_policy(learner.id, frozen.id), 2000, rng)
+        ]
+        receipts = [
+            client.post_learner_episodes(learner.id, episodes, frozen.id, batch_id="a") for _ in range(2)
+        ]
+
+        assert [(each.repeated, each.episodes) for each in receipts] == [(False, 2000), (True, 2000)]
+        assert client.frozen(learner.id, frozen.id).certificate.verdict == "certified"
+        assert [each.id for each in client.frozen_policies(learner.id)] == [frozen.id]
+        assert (
+            client.learner(learner.id).episodes == client.learner_curves(learner.id)[-1]["iteration"] == 1000
+        )
+        assert next(client.learners()).id == learner.id
+        client.delete("learners", learner.id)
+        assert learner.id not in [each.id for each in client.learners()]
 
 
 def test_a_problem_is_kept_until_its_learner_is_deleted(http, learner):

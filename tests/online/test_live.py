@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from cmdpkit.certificates.betting import upper_bound
-from cmdpkit.data.problem import Problem
-from cmdpkit.data.spec import Spec
 from cmdpkit.errors import InputError
 from cmdpkit.online.live import LiveLearner
 from cmdpkit.online.live_records import Episode
@@ -23,7 +21,7 @@ SPEC = {
 
 
 def learner_for(**changes):
-    return LiveLearner(Problem(Spec.parse(SPEC | changes)))
+    return LiveLearner(SPEC | changes)
 
 
 def one_step(action="calm", cost=0, **changes):
@@ -37,13 +35,13 @@ def play(policy, episodes, rng):
     return [one_step("bold", rng.random() < 0.5) if each else one_step() for each in bold]
 
 
-def judge(costs, learner=None, **settings):
+def judge(costs, learner=None, ordinal=1, **options):
     learner = learner or learner_for()
-    trial = Trial.begin(learner.setting.spec, **settings)
+    trial = Trial(learner.setting.spec, learner.policy(), options, ordinal=ordinal)
     episodes = [one_step(["calm", "bold"][at % 2], cost) for at, cost in enumerate(costs)]
     for part in (episodes[:7], episodes[7:]):
-        trial = trial.adding(learner.setting, learner.policy(), part)
-    return trial, trial.certificate(learner.setting.spec)
+        trial.add(part)
+    return trial.report().certificate
 
 
 def test_a_learner_ends_just_inside_its_budget():
@@ -66,7 +64,7 @@ def test_a_resumed_learner_goes_on_as_if_it_had_never_stopped():
     for _ in range(5):
         episodes = play(steady.policy(), 40, rng)
         episodes.append(one_step(states=["in", "in"]))
-        resumed = LiveLearner(Problem(Spec.parse(SPEC)), state=resumed.state())
+        resumed = LiveLearner(SPEC, state=resumed.state())
         assert resumed.learn(episodes) == steady.learn(episodes)
 
 
@@ -99,46 +97,52 @@ def test_a_bad_episode_is_named_and_its_batch_changes_nothing(changes, message):
 
 
 def test_verdicts_follow_the_evidence():
-    assert judge([0] * 190 + [1] * 10)[1].verdict == "certified"
-    assert judge([0] * 165 + [1] * 35)[1].verdict == "not_certified"
-    assert judge([0] * 100 + [1] * 100)[1].verdict == "violated"
-    assert judge([0] * 10)[1].verdict == "not_certified"
+    assert judge([0] * 190 + [1] * 10).verdict == "certified"
+    assert judge([0] * 165 + [1] * 35).verdict == "not_certified"
+    assert judge([0] * 100 + [1] * 100).verdict == "violated"
+    assert judge([0] * 10).verdict == "not_certified"
 
 
 def test_at_least_is_bounded_from_below():
     learner = learner_for(constraints=[{"signal": "cost", "at_least": 0.2}])
-    report = judge([0, 1] * 100, learner)[1].constraints[0]
+    report = judge([0, 1] * 100, learner).constraints[0]
     assert report.verdict == "certified"
     assert 0.2 < report.bound < report.value == pytest.approx(0.5)
 
 
 def test_batches_are_tallied_as_one_sample():
     costs = np.random.default_rng(0).random(50)
-    tally = judge(costs)[0].tallies["cost"]
-    assert (tally.mean, tally.scatter) == pytest.approx((costs.mean(), 50 * costs.var()))
+    [report] = judge(costs).constraints
+    expected = costs.mean(), upper_bound(50, costs.mean(), 50 * costs.var(), 2, 0.025)
+    assert (report.value, report.bound) == pytest.approx(expected)
 
 
 def test_a_later_freeze_needs_more_evidence():
-    first, tenth = (judge([0] * 100, ordinal=ordinal)[1].constraints[0].bound for ordinal in (1, 10))
+    first, tenth = (judge([0] * 100, ordinal=ordinal).constraints[0].bound for ordinal in (1, 10))
     assert first < tenth
 
 
 def test_nothing_is_certified_without_a_range_that_holds():
-    missing = judge([0] * 500, learner_for(ranges=None))[1]
-    broken = judge([0] * 500 + [1], episode_ranges={"cost": (0, 0.5)})[1]
+    missing = judge([0] * 500, learner_for(ranges=None))
+    broken = judge([0] * 500 + [1], episode_ranges={"cost": (0, 0.5)})
     assert (missing.verdict, broken.verdict) == ("not_certified", "not_certified")
     assert "without the range of cost" in missing.reason
     assert "outside its declared range" in broken.reason
 
 
-def test_a_trial_refuses_part_of_an_episode_and_the_episodes_of_another_policy():
-    learner = learner_for()
-    trial = Trial.begin(learner.setting.spec)
-    with pytest.raises(InputError, match="stops after 1 of 2 steps"):
-        trial.adding(learner.setting, learner.policy(), [one_step(states=["in", "in"])])
-    learner.learn(play(learner.policy(), 1000, np.random.default_rng(0)) + [one_step("bold", 1)] * 5000)
-    with pytest.raises(InputError, match="play the policy that was frozen"):
-        trial.adding(learner.setting, learner.final_policy(), [one_step("bold")] * 100)
+def test_a_learner_takes_dicts_and_each_freeze_starts_a_trial_with_less_of_the_risk():
+    learner, rng = LiveLearner(SPEC, {"margin_scale": 3}), np.random.default_rng(0)
+    for _ in range(5):
+        learner.learn([each.model_dump() for each in play(learner.policy(), 200, rng)])
+    first, second = (learner.freeze({"cost": [0, 1]}) for _ in range(2))
+    episodes = [each.model_dump() for each in play(first.policy, 2000, rng)]
+    assert first.add(episodes).verdict == "certified"
+    assert (
+        first.report().certificate.constraints[0].bound
+        < second.add(episodes).certificate.constraints[0].bound
+    )
+    with pytest.raises(InputError, match=r"episodes\.1\.actions"):
+        learner.learn([episodes[0], {"states": ["in"], "signals": {}}])
 
 
 @pytest.mark.parametrize("chance", [0.5, 0.01])
@@ -159,11 +163,8 @@ def test_the_bound_holds_under_repeated_looks_where_a_fixed_size_bound_does_not(
 
 
 def posted(batches, learner):
-    trial = Trial.begin(learner.setting.spec)
-    for batch in batches:
-        trial = trial.adding(learner.setting, learner.policy(), batch)
-        trial = Trial.model_validate_json(trial.model_dump_json())
-    return trial.certificate(learner.setting.spec)
+    trial = Trial(learner.setting.spec, learner.policy())
+    return [trial.add(batch) for batch in batches][-1].certificate
 
 
 FREE = [one_step("calm"), one_step("bold")]
@@ -174,8 +175,6 @@ def test_a_policy_played_without_its_randomness_is_not_certified_however_the_epi
     certificate = posted([[one_step(action)]] * 300, learner_for())
     assert (certificate.verdict, certificate.constraints[0].bound) == ("not_certified", None)
     assert "do not take their actions" in certificate.reason
-    with pytest.raises(InputError, match="with its randomness"):
-        posted([[one_step(action)] * 300], learner_for())
 
 
 def test_a_reading_outside_its_range_voids_the_certificate_and_is_not_just_dropped():
@@ -195,9 +194,10 @@ def test_episodes_must_start_as_the_problem_says(initial, verdict):
 
 def test_good_early_episodes_do_not_cover_for_a_world_that_has_got_worse():
     costly = [one_step("calm", 1), one_step("bold", 1)]
-    certificate = posted([FREE * 1000] + [costly] * 20, learner_for())
+    certificate = posted([FREE * 20] * 50 + [costly] * 4, learner_for())
     assert certificate.verdict == "not_certified"
     assert "the latest break" in certificate.reason
+    assert posted([FREE * 1000] + [costly] * 10, learner_for()).verdict == "violated"
 
 
 def test_honest_episodes_keep_their_certificate():

@@ -50,7 +50,8 @@ def store(request, tmp_path):
 
 @pytest.fixture(scope="module")
 def output():
-    return pack_output(prepare("plan", machine()).run())
+    task = prepare("plan", machine())
+    return pack_output(task, task.run())
 
 
 def test_workers_that_race_claim_each_job_once(store):

@@ -39,7 +39,7 @@ def run_job(claim: Claim) -> str | None:
     try:
         task = with_retries(lambda: load_task(database, vars(claim)))
         with Reporter(database, claim) as reporter:
-            output = pack_output(task.run(claim.seed, reporter))
+            output = pack_output(task, task.run(claim.seed, reporter))
         if write_with_retries(
             database, queue.succeed, claim, output, reporter.stored, reporter.take_points()
         ):

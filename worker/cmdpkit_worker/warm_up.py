@@ -121,7 +121,7 @@ def _run_once(name: str, criterion: str, options: dict[str, Any], given: Sequenc
     except InputError as error:
         logger.debug("no job can ask for this warm-up run: %s", error)
     else:
-        pack_output(task.run())
+        pack_output(task, task.run())
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Who may ask: the Host check, keys and the session cookie. All are settled before a body is read."""
+"""Who may ask: the Host check, keys, roles and the session cookie. All are settled before a body is read."""
 
 import hashlib
 import ipaddress
@@ -11,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cmdpkit_app.api.bodies import route_path
+from cmdpkit_app.api.roles import roles_for
 from cmdpkit_app.api.service import Service
-from cmdpkit_app.store.keys import find_key, find_session
+from cmdpkit_app.store.keys import Caller, find_key, find_session
 
 COOKIE = "cmdpkit_session"
 
@@ -66,26 +67,30 @@ class AccessMiddleware:
             request = Request(scope)
             if not _is_known_host(request.headers.get("host", ""), self.hosts):
                 raise HTTPException(400, "the Host header names another service; see CMDPKIT_ALLOWED_HOSTS")
-            if needs_key(route_path(scope)):
-                request.state.key_id = await self._identify(request)
+            if needs_key(path := route_path(scope)):
+                request.state.key_id, role = await self._identify(request)
+                if role not in (roles := roles_for(request.method, path)):
+                    raise HTTPException(
+                        403, f"this key's role is {role}, and the call needs {' or '.join(roles)}"
+                    )
         await self.app(scope, receive, send)
 
-    async def _identify(self, request: Request) -> str:
+    async def _identify(self, request: Request) -> Caller:
         if (key := bearer_key(request)) is not None:
-            if key_id := await self.service.look_up(lambda connection: find_key(connection, key)):
-                return key_id
+            if caller := await self.service.look_up(lambda connection: find_key(connection, key)):
+                return caller
             raise unauthorised("the key is wrong or has been revoked")
         token = session_token(request)
         if not token:
             raise unauthorised("expected the header Authorization: Bearer KEY")
-        key_id = await self.service.look_up(lambda connection: find_session(connection, token))
-        if key_id is None:
+        caller = await self.service.look_up(lambda connection: find_session(connection, token))
+        if caller is None:
             raise unauthorised("the session has ended; sign in again")
         if request.method not in ("GET", "HEAD") and not _is_from_own_pages(request):
             raise HTTPException(
                 403, "a write that a cookie authorises must come from the service's own pages; sign in again"
             )
-        return key_id
+        return caller
 
 
 def _is_known_host(header: str, names: Collection[str]) -> bool:

@@ -54,11 +54,17 @@ class JsonBody:
     record: type[Record]
 
     async def __call__(self, request: Request) -> AsyncIterator[Body]:
-        async with received(request, self.record) as body:
-            kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-            if body.content and not (kind == "application/json" or kind.endswith("+json")):
-                raise HTTPException(400, "expected JSON, with the header Content-Type: application/json")
+        async with json_received(request, self.record) as body:
             yield body
+
+
+@asynccontextmanager
+async def json_received(request: Request, record: type[Record]) -> AsyncIterator[Body]:
+    async with received(request, record) as body:
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if body.content and not (kind == "application/json" or kind.endswith("+json")):
+            raise HTTPException(400, "expected JSON, with the header Content-Type: application/json")
+        yield body
 
 
 @asynccontextmanager
@@ -93,7 +99,8 @@ class BodyLimitMiddleware:
         if scope["type"] != "http" or scope["method"] != "POST":
             return await self.app(scope, receive, send)
         request = Request(scope, receive)
-        if not route_path(scope).startswith(_TAKE_FILES):
+        path = route_path(scope)
+        if not (path.startswith(_TAKE_FILES) or (path.endswith("/trial/episodes") and is_multipart(request))):
             receive = _limited(request, MAX_PLAIN_REQUEST_MB, "a request")
         elif is_multipart(request):
             receive = _limited(request, self.settings.max_upload_mb, "an upload (CMDPKIT_MAX_UPLOAD_MB)")

@@ -51,6 +51,14 @@ ColumnsField = Annotated[
     BeforeValidator(_strict_json),
     Field(description='A JSON object from our column names to the file\'s, such as `{"state": "obs"}`.'),
 ]
+FeaturesField = Annotated[
+    str | None,
+    Field(
+        description="A JSON list of the columns that describe the situation before the action, in place of a "
+        "`state`.",
+        json_schema_extra={"contentMediaType": "application/json"},
+    ),
+]
 
 
 async def refuse_repeated_parameters(request: Request) -> None:
@@ -64,6 +72,10 @@ async def refuse_repeated_parts(request: Request) -> None:
     """The first of two parts with one name would be dropped in silence, as would a field in the query."""
     for name in request.query_params:
         raise InputError(f"an upload takes no query: send {name} as a field of the form", field=name)
+    await refuse_repeated_fields(request)
+
+
+async def refuse_repeated_fields(request: Request) -> None:
     form = await request.form()
     for name in form:
         if len(form.getlist(name)) > 1:

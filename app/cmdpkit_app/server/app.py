@@ -25,6 +25,7 @@ from cmdpkit_app.api.routes import (
     datasets,
     examples,
     health,
+    in_use,
     jobs,
     keys,
     learners,
@@ -40,7 +41,7 @@ from cmdpkit_app.server.proxy import ProxyMiddleware
 from cmdpkit_app.server.recording import RecordingMiddleware
 from cmdpkit_app.settings import Settings
 
-RESOURCES = (jobs, outputs, problems, datasets, policies, examples, learners, keys)
+RESOURCES = (jobs, outputs, in_use, problems, datasets, policies, examples, learners, keys)
 # An uploaded file that is larger waits on disk. One upload may have a thousand.
 HELD_FILE_BYTES = 2**15
 # FastAPI would answer these two by itself. Any other error rises to the middleware.

@@ -1,5 +1,6 @@
 """What FastAPI cannot see: the bodies of requests, each algorithm's options, keys and errors."""
 
+from itertools import chain
 from typing import Any, Literal, Union
 
 from fastapi import FastAPI
@@ -8,10 +9,13 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from cmdpkit.algorithms import ALGORITHMS, variants
+from cmdpkit.online.live_records import TrialBatch
 from cmdpkit.results.http_records import ErrorDetails, JobRequest
 from cmdpkit_app.api.access import COOKIE, needs_key
 from cmdpkit_app.api.bodies import JsonBody
 from cmdpkit_app.api.errors import MEDIA_TYPE
+from cmdpkit_app.api.roles import roles_for
+from cmdpkit_app.api.routes.in_use import TrialForm
 from cmdpkit_app.api.routes.problems import InlineProblem, ProblemForm
 
 Schema = dict[str, Any]
@@ -19,7 +23,7 @@ Schema = dict[str, Any]
 _ERRORS = {
     400: "The request is malformed, or its Host is not allowed.",
     401: "The key is missing, wrong or revoked.",
-    403: "A cookie authorised a write from another origin.",
+    403: "The key's role does not allow the call, or a cookie authorised a write from another origin.",
     404: "There is no such thing.",
     409: "The request does not fit the present state of what it names.",
     413: "The input is past a limit, which the reply names.",
@@ -27,6 +31,10 @@ _ERRORS = {
     429: "The queue is full. See `Retry-After`.",
     503: "The service cannot answer now. See `Retry-After`.",
     507: "A disk is full. The reply says which.",
+}
+_JSON_OR_FORM: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
+    "/v1/problems": (InlineProblem, ProblemForm),
+    "/v1/jobs/{job_id}/trial/episodes": (TrialBatch, TrialForm),
 }
 
 
@@ -39,8 +47,7 @@ def build_schema(app: FastAPI) -> Schema:
     models: list[type[BaseModel]] = [
         *requests.values(),
         *bodies.values(),
-        InlineProblem,
-        ProblemForm,
+        *chain(*_JSON_OR_FORM.values()),
         ErrorDetails,
     ]
     by_key, added = models_json_schema(
@@ -63,13 +70,14 @@ def build_schema(app: FastAPI) -> Schema:
             "required": any(field.is_required() for field in record.model_fields.values()),
             "content": {"application/json": {"schema": reference[record]}},
         }
-    schema["paths"]["/v1/problems"]["post"]["requestBody"] = {
-        "required": True,
-        "content": {
-            "application/json": {"schema": reference[InlineProblem]},
-            "multipart/form-data": {"schema": reference[ProblemForm]},
-        },
-    }
+    for path, (inline, form) in _JSON_OR_FORM.items():
+        schema["paths"][path]["post"]["requestBody"] = {
+            "required": True,
+            "content": {
+                "application/json": {"schema": reference[inline]},
+                "multipart/form-data": {"schema": reference[form]},
+            },
+        }
     components["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer"},
         "session": {
@@ -84,6 +92,8 @@ def build_schema(app: FastAPI) -> Schema:
         for method, operation in operations.items():
             if needs_key(path):
                 operation["security"] = [{"key": []}, {"session": []}]
+                roles = f"Roles: {', '.join(roles_for(method.upper(), path))}."
+                operation["description"] = f"{operation.get('description', '')}\n\n{roles}".lstrip()
             for status in _possible_errors(method, path):
                 operation["responses"][str(status)] = {"description": _ERRORS[status], "content": error}
     return schema
@@ -111,7 +121,7 @@ def _possible_errors(method: str, path: str) -> list[int]:
     keyed, named = needs_key(path), "{" in path
     possible = {
         401: keyed,
-        403: keyed and method != "get",
+        403: keyed,
         404: named,
         409: named,
         413: keyed,

@@ -13,7 +13,7 @@ from cmdpkit_app.api.service import Service
 logger = logging.getLogger(__name__)
 
 # These succeed on a full disk, and leave it as full.
-_NEED_NO_ROOM = ("open_session", "close_session", "revoke_key", "cancel_job", "preview_dataset")
+_NEED_NO_ROOM = ("open_session", "close_session", "revoke_key", "cancel_job", "preview_dataset", "decide")
 
 
 class RecordingMiddleware:
@@ -47,5 +47,6 @@ class RecordingMiddleware:
         if status < 300 and scope["method"] in ("POST", "DELETE") and route not in _NEED_NO_ROOM:
             self.service.disks.note_write()
         # Pages and probes poll all day, so a read that went well is only of interest when debugging.
-        routine = scope["method"] in ("GET", "HEAD") and (status < 400 or route == "read_readiness")
+        is_read = scope["method"] in ("GET", "HEAD") or route == "decide"
+        routine = is_read and (status < 400 or route == "read_readiness")
         logger.log(logging.DEBUG if routine else logging.INFO, "request", extra=fields)

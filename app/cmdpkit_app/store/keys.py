@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
+from typing import NamedTuple
 
 from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select, update
 
-from cmdpkit.results.http_records import KeyRequest, NewKey
+from cmdpkit.results.http_records import KeyRequest, NewKey, Role
 from cmdpkit_app.settings import Settings
 from cmdpkit_app.store import resources
 from cmdpkit_app.store.sql.database import Database, Now
@@ -14,7 +15,7 @@ from cmdpkit_app.store.sql.schema import keys, sessions
 KEY_FILE = "api-key"
 SESSION_SECONDS = 14 * 86_400
 
-_ACTIVE = select(keys.c.id).where(keys.c.revoked_at.is_(None))
+_ACTIVE = select(keys.c.id, keys.c.role).where(keys.c.revoked_at.is_(None))
 _REVOKE = update(keys).where(keys.c.revoked_at.is_(None)).values(revoked_at=Now())
 _BY_KEY = _ACTIVE.where(keys.c.digest == bindparam("digest"))
 _BY_SESSION = _ACTIVE.join(sessions).where(
@@ -22,15 +23,20 @@ _BY_SESSION = _ACTIVE.join(sessions).where(
 )
 
 
-def create_key(connection: Connection, name: str) -> tuple[RowMapping, str]:
+class Caller(NamedTuple):
+    key_id: str
+    role: Role
+
+
+def create_key(connection: Connection, name: str, role: Role) -> tuple[RowMapping, str]:
     """The key's row, and the key itself, which cannot be read again."""
     key = _new_secret()
-    return resources.add(connection, keys, name=name, digest=_digest(key)), key
+    return resources.add(connection, keys, name=name, role=role, digest=_digest(key)), key
 
 
 def add_key(database: Database, request: KeyRequest) -> NewKey:
     with database.write() as connection:
-        row, key = create_key(connection, request.name)
+        row, key = create_key(connection, request.name, request.role)
     return resources.describe(NewKey, {**row, "key": key})
 
 
@@ -40,9 +46,10 @@ def revoke_key(connection: Connection, key_id: str) -> None:
     connection.execute(_REVOKE.where(keys.c.id == key_id))
 
 
-def find_key(connection: Connection, key: str) -> str | None:
-    """The id of this key, unless it is unknown or revoked."""
-    return connection.scalar(_BY_KEY, {"digest": _digest(key)})
+def find_key(connection: Connection, key: str) -> Caller | None:
+    """None if it is unknown or revoked."""
+    row = connection.execute(_BY_KEY, {"digest": _digest(key)}).first()
+    return None if row is None else Caller(*row)
 
 
 def first_key(database: Database, settings: Settings) -> str | None:
@@ -73,9 +80,10 @@ def open_session(connection: Connection, key_id: str) -> str:
     return token
 
 
-def find_session(connection: Connection, token: str) -> str | None:
-    """The id of the key that opened this session, while both are good."""
-    return connection.scalar(_BY_SESSION, {"digest": _digest(token)})
+def find_session(connection: Connection, token: str) -> Caller | None:
+    """The key that opened this session, while both are good."""
+    row = connection.execute(_BY_SESSION, {"digest": _digest(token)}).first()
+    return None if row is None else Caller(*row)
 
 
 def close_session(connection: Connection, token: str) -> None:
@@ -98,7 +106,7 @@ def _key_in_data_folder(connection: Connection, settings: Settings) -> str:
 
 def _register(connection: Connection, key: str, name: str) -> None:
     if not connection.scalar(select(keys.c.id).where(keys.c.digest == _digest(key))):
-        resources.add(connection, keys, name=name, digest=_digest(key), from_settings=True)
+        resources.add(connection, keys, name=name, role="admin", digest=_digest(key), from_settings=True)
 
 
 def _new_secret() -> str:

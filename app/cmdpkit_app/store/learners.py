@@ -12,6 +12,7 @@ from sqlalchemy import Connection, RowMapping, Select, Update, insert, select, u
 
 from cmdpkit.data.problem import Problem, declared_count
 from cmdpkit.data.spec import Spec
+from cmdpkit.online.batches import check_follows, read_episodes
 from cmdpkit.online.live import LiveLearner, live_cells, live_setting
 from cmdpkit.online.live_records import (
     Batch,
@@ -21,8 +22,13 @@ from cmdpkit.online.live_records import (
     LearnerOptions,
     LearnerRequest,
     Receipt,
+    TrialOptions,
 )
-from cmdpkit.online.trial import Trial
+from cmdpkit.online.trials.evidence import Evidence
+from cmdpkit.online.trials.played import Played
+from cmdpkit.online.trials.report import Verdicts
+from cmdpkit.online.trials.terms import Terms
+from cmdpkit.policies.cases import columns_read
 from cmdpkit.results.http_records import Curves, Page
 from cmdpkit_app.memory import require_memory
 from cmdpkit_app.store import resources
@@ -132,11 +138,13 @@ def freeze(database: Database, learner_id: str, request: FreezeRequest) -> Froze
     # Settling the final policy works on a copy of the learner's.
     require_memory(BYTES_PER_CELL * live_cells(Problem(spec)))
     learner.check_episode_ranges(request.episode_ranges)
-    trial = Trial.begin(spec, confidence=confidence, episode_ranges=request.episode_ranges)
+    terms = Terms.of(spec, TrialOptions(confidence=confidence, episode_ranges=request.episode_ranges))
     packed = pack_for_reading(learner.final_policy())
     with database.write() as connection:
-        trial_fields = trial.model_dump() | {"ordinal": _advance(connection, learner_id, "freezes")}
-        columns = {"learner_id": learner_id, "learned_from": learner.episodes, "trial": trial_fields}
+        trial = Evidence(
+            options=terms.options, ordinal=_advance(connection, learner_id, "freezes")
+        ).model_dump()
+        columns = {"learner_id": learner_id, "learned_from": learner.episodes, "trial": trial}
         frozen = resources.add(connection, frozen_policies, packed, **columns)
     return _describe(frozen, spec)
 
@@ -163,11 +171,15 @@ def frozen_policy(
 
 def add_evidence(database: Database, learner_id: str, frozen_id: str, batch: Batch) -> Receipt:
     def prepare(connection: Connection, row: RowMapping) -> Effect:
-        trial = Trial.model_validate(_frozen_row(connection, learner_id, frozen_id)["trial"])
+        trial = Evidence.model_validate(_frozen_row(connection, learner_id, frozen_id)["trial"])
         setting = live_setting(
             _load_to_learn(connection, row["problem_id"]), LearnerOptions(**row["options"])
         )
-        trial = trial.adding(setting, load_policy(connection, frozen_id), batch.episodes)
+        read_episodes(setting, batch.episodes, as_evidence=True)
+        policy = load_policy(connection, frozen_id)
+        played = Played.from_json(setting.spec, columns_read(policy), batch.episodes)
+        check_follows(conduct := played.conduct(policy, None))
+        trial = trial.adding(Terms.of(setting.spec, trial.options), played, conduct)
         change = update(frozen_policies).filter_by(id=frozen_id).values(trial=trial.model_dump())
         return change, None, {"episodes": trial.episodes}
 
@@ -243,10 +255,11 @@ def _frozen_row(connection: Connection, learner_id: str, frozen_id: str) -> RowM
 
 
 def _describe(row: RowMapping, spec: Spec) -> FrozenPolicy:
-    trial = Trial.model_validate(row["trial"])
+    trial = Evidence.model_validate(row["trial"])
+    verdicts = Verdicts(Terms.of(spec, trial.options), trial, again="freeze again")
     judged = {
         "episodes": trial.episodes,
-        "objective": trial.objective(spec),
-        "certificate": trial.certificate(spec),
+        "objective": verdicts.objective(),
+        "certificate": verdicts.certificate(),
     }
     return resources.describe(FrozenPolicy, {**row, **judged})

@@ -38,7 +38,7 @@ class Matches(Protocol):
 
 def policy_for(database: Database, owner_id: str, cases: Cases) -> AnyPolicy:
     """A policy that decides these cases exactly as the stored one does, and perhaps no others."""
-    stored = _open(database, owner_id)
+    stored = open_policy(database, owner_id)
     if not isinstance(stored, PolicyBlocks):
         return stored
     with database.read() as connection:
@@ -47,7 +47,7 @@ def policy_for(database: Database, owner_id: str, cases: Cases) -> AnyPolicy:
 
 def stored_matches(database: Database, owner_id: str, text: str, step: int | None) -> Matches:
     """As `AnyPolicy.matching` finds them. The owner is a job, a frozen policy or an uploaded one."""
-    stored = _open(database, owner_id)
+    stored = open_policy(database, owner_id)
     if not isinstance(stored, PolicyBlocks):
         return matches_in(stored, text, step)
     with database.read() as connection:
@@ -65,7 +65,7 @@ def matches_in(policy: AnyPolicy, text: str, step: int | None) -> Matches:
     return _InMemory(policy, policy.matching(text, step), longest)
 
 
-def _open(database: Database, owner_id: str) -> PolicyBlocks | AnyPolicy:
+def open_policy(database: Database, owner_id: str) -> PolicyBlocks | AnyPolicy:
     with database.read() as connection:
         if (header := load_header(connection, owner_id)).format == IN_BLOCKS:
             return PolicyBlocks(owner_id, header)
@@ -76,7 +76,7 @@ def _open(database: Database, owner_id: str) -> PolicyBlocks | AnyPolicy:
         with suppress(DiskFullError):
             with database.write() as connection:
                 replace_chunks(connection, owner_id, packed)
-            return _open(database, owner_id)
+            return open_policy(database, owner_id)
     return policy
 
 

@@ -28,7 +28,7 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _input_file(description: str, *, dir_okay: bool = False) -> Any:
+def input_file(description: str, *, dir_okay: bool = False) -> Any:
     return typer.Option(exists=True, dir_okay=dir_okay, metavar="FILE", help=description)
 
 
@@ -44,7 +44,21 @@ def _in_existing_folder(path: Path | None) -> Path | None:
 
 
 ColumnNames = dict[str, str | None]
-TransitionsFile = Annotated[Path | None, _input_file("The model, as a table.")]
+ProblemFile = Annotated[
+    Path, typer.Argument(exists=True, dir_okay=False, metavar="PROBLEM.json", help="The problem's spec.")
+]
+PlayedFiles = Annotated[
+    list[Path] | None,
+    input_file("A log of episodes played with the policy. Repeat it, oldest first.", dir_okay=True),
+]
+TrialOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option", "-o", metavar="NAME=VALUE", help="An option of the trial, as in confidence=0.99."
+    ),
+]
+Situations = Annotated[int, typer.Option(min=1, metavar="N", help="How many states or rules to list.")]
+TransitionsFile = Annotated[Path | None, input_file("The model, as a table.")]
 ColumnFlags = Annotated[
     list[str] | None,
     _column_flag(
@@ -81,16 +95,12 @@ RequireCertified = Annotated[
 class SolveCommand(ABC):
     """What `solve` and `remote solve` both take. Typer reads the fields, and runs it by building it."""
 
-    problem: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, metavar="PROBLEM.json", help="The problem's spec.")
-    ]
+    problem: ProblemFile
     transitions: TransitionsFile = None
     data: Annotated[
-        list[Path] | None, _input_file("A log to learn from. Repeat it to join several.", dir_okay=True)
+        list[Path] | None, input_file("A log to learn from. Repeat it to join several.", dir_okay=True)
     ] = None
-    evaluate: Annotated[Path | None, _input_file("A policy to judge, on the log or else on the model.")] = (
-        None
-    )
+    evaluate: Annotated[Path | None, input_file("A policy to judge, on the log or else on the model.")] = None
     features: FeatureNames = None
     columns: ColumnFlags = None
     transitions_columns: Annotated[
@@ -137,7 +147,7 @@ class SolveCommand(ABC):
             refuse_unused(
                 "a table given with --data, --transitions or --evaluate", {"--column": self.columns}
             )
-        self.run(_parse_options(self.options))
+        self.run(parse_options(self.options))
 
     @abstractmethod
     def run(self, options: dict[str, Any]) -> None: ...
@@ -187,7 +197,7 @@ def refuse_unused(needed: str, flags: Mapping[str, object]) -> None:
             raise InputError(f"{flag} applies only to {needed}")
 
 
-def _parse_options(assignments: list[str] | None) -> dict[str, Any]:
+def parse_options(assignments: list[str] | None) -> dict[str, Any]:
     """A value is JSON if it can be, and otherwise text."""
     options: dict[str, Any] = _split(assignments, "--option")
     for name, text in options.items():

@@ -2,7 +2,7 @@
 
 import typer
 
-from cmdpkit.cli import arguments, check, remote, service, solve
+from cmdpkit.cli import arguments, check, in_use, remote, service, solve
 
 app = typer.Typer(
     help="Find the best policy that keeps within its budgets, from a model or a log, with a certificate.",
@@ -13,6 +13,8 @@ app = typer.Typer(
 )
 app.command("solve")(solve.LocalSolve)
 app.command()(check.check)
+app.command()(in_use.trial)
+app.command()(in_use.compare)
 app.command()(service.serve)
 app.command()(service.worker)
 app.command()(service.migrate)

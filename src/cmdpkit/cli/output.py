@@ -14,6 +14,7 @@ from cmdpkit.results.summary import format_input_notes, format_rules
 from cmdpkit.tables.writing import csv_chunks
 
 if TYPE_CHECKING:
+    from cmdpkit.common.record import Record
     from cmdpkit.policies.protocol import AnyPolicy
     from cmdpkit.results.result import Result
 
@@ -69,10 +70,18 @@ def finish(
     notes: Iterable[str] = (),
     policy: "AnyPolicy | None" = None,
 ) -> None:
+    show_record(result, as_json, format_rules(policy))
+    conclude(result.certificate.verdict, require_certified, notes)
+
+
+def show_record(record: "Record", as_json: bool, more: str = "") -> None:
     if as_json:
-        print(result.model_dump_json(indent=2, ensure_ascii=True))
+        print(record.model_dump_json(indent=2, ensure_ascii=True))
     else:
-        show(f"{result}\n\n{format_rules(policy)}".rstrip())
+        show(f"{record}\n\n{more}".rstrip())
+
+
+def conclude(verdict: str, require_certified: bool, notes: Iterable[str]) -> None:
     show_input_notes(notes)
-    if require_certified and result.certificate.verdict != "certified":
+    if require_certified and verdict != "certified":
         raise typer.Exit(ExitCode.NOT_CERTIFIED)

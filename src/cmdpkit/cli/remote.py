@@ -21,6 +21,10 @@ app = typer.Typer(
 )
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="In place of CMDPKIT_URL.")]
+Chosen = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="best_guess or a frontier's corner-N, in place of its own policy."),
+]
 
 
 @app.command("solve")
@@ -122,6 +126,59 @@ def cancel(job_id: JobId, url: Url = None) -> None:
     """Stop a job."""
     with _connect(url) as client:
         output.show(f"Job {job_id}: {client.cancel(job_id).state}")
+
+
+@app.command()
+def trial(
+    job_id: JobId,
+    data: arguments.PlayedFiles = None,
+    which: Chosen = None,
+    afresh: Annotated[bool, typer.Option("--afresh", help="First drop the episodes so far.")] = False,
+    options: arguments.TrialOptions = None,
+    features: arguments.FeatureNames = None,
+    columns: arguments.ColumnFlags = None,
+    last_row: arguments.LastRow = None,
+    as_json: arguments.AsJson = False,
+    require_certified: arguments.RequireCertified = False,
+    url: Url = None,
+) -> None:
+    """Post episodes that were played with a job's policy, and show the verdict so far."""
+    if not afresh:
+        arguments.refuse_unused("a new trial, started with --afresh", {"--option": options})
+    reading, notes = arguments.log_options(features, columns, last_row), []
+    with _connect(url) as client:
+        if afresh:
+            client.start_trial(job_id, arguments.parse_options(options), which=which)
+        for path in data or ():
+            receipt = client.post_episodes(job_id, path, which=which, **reading)
+            notes += [f"{path.name} had been counted already."] if receipt.repeated else receipt.notes
+        report = client.trial(job_id, which=which)
+    output.show_record(report, as_json)
+    output.conclude(report.verdict, require_certified, dict.fromkeys(notes))
+
+
+@app.command()
+def compare(
+    job_id: JobId,
+    other: Annotated[
+        str | None,
+        typer.Argument(metavar="[OTHER]", help="A job or a policy. By default, the logged behaviour."),
+    ] = None,
+    which: Chosen = None,
+    against_which: Chosen = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="ID", help="The log that weighs the situations.")
+    ] = None,
+    limit: arguments.Situations = 20,
+    as_json: arguments.AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show where a job's policy differs most from another, or from the logged behaviour."""
+    with _connect(url) as client:
+        found = client.compare(
+            job_id, other, which=which, against_which=against_which, dataset_id=dataset, limit=limit
+        )
+    output.show_record(found, as_json)
 
 
 def _connect(url: str | None) -> "cmdpkit.Client":

@@ -142,26 +142,28 @@ def show_key(data_dir: DataDir = None) -> None:
 
 @keys.command("create")
 def create_key(
-    name: Annotated[str, typer.Argument(help="Who or what will use it.")], data_dir: DataDir = None
+    name: Annotated[str, typer.Argument(help="Who or what will use it.")],
+    role: Annotated[str, typer.Option(metavar="admin|write|read|decide", help="What it may do.")] = "write",
+    data_dir: DataDir = None,
 ) -> None:
     """Print a new key. It cannot be shown again."""
     from cmdpkit.results.http_records import KeyRequest
     from cmdpkit_app.store import keys as store
 
-    request = KeyRequest.parse({"name": name})
+    request = KeyRequest.parse({"name": name, "role": role})
     with _database(_settings(data_dir=data_dir)) as database:
         print(store.add_key(database, request).key)
 
 
 @keys.command("list")
 def list_keys(data_dir: DataDir = None) -> None:
-    """Print each key's id, state and name."""
+    """Print each key's id, state, role and name."""
     from cmdpkit.results.http_records import KeyInfo
     from cmdpkit_app.store.resources import list_infos
 
     with _database(_settings(data_dir=data_dir)) as database:
         for key in list_infos(database, KeyInfo, sys.maxsize - 1).items:
-            show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.name}")
+            show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.role:<6}  {key.name}")
 
 
 @keys.command("revoke")

@@ -7,15 +7,15 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import cmdpkit
+from cmdpkit.client.calls import files_of, given, mapping_of, path_of
 from cmdpkit.client.connection import Connection
-from cmdpkit.common.record import Record
+from cmdpkit.client.in_use import InUseCalls
+from cmdpkit.client.learners import LearnerCalls
 from cmdpkit.data.problem import Problem
 from cmdpkit.data.transitions import Log, Transitions
 from cmdpkit.errors import InputError, ServiceError
@@ -26,25 +26,22 @@ from cmdpkit.results.http_records import (
     Job,
     JobState,
     JobSummary,
-    Page,
     PolicyInfo,
     ProblemInfo,
 )
 from cmdpkit.results.result import Result
-from cmdpkit.tables.common.roles import LOG, MODEL, POLICY, ColumnMapping, Layout
+from cmdpkit.tables.common.roles import LOG, MODEL, POLICY, ColumnMapping
 
 if TYPE_CHECKING:
-    from cmdpkit.client.tables import File
     from cmdpkit.tables.formats.sources import Source
 
 Tabular: TypeAlias = "Source | Transitions | AnyPolicy"
-Reply = TypeVar("Reply", bound=Record)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LONGEST_POLL = 30
 
 
-class Client(AbstractContextManager["Client"]):
+class Client(InUseCalls, LearnerCalls, AbstractContextManager["Client"]):
     """`url` and `key` default to CMDPKIT_URL and CMDPKIT_API_KEY.
 
     While the service is away or busy, a call keeps trying for `retry_for` seconds. Then, and for any
@@ -76,10 +73,12 @@ class Client(AbstractContextManager["Client"]):
             transitions = problem.transitions if transitions is None else transitions
             problem = problem.spec.model_dump(mode="json")
         spec = json.dumps(dict(problem)).encode() if isinstance(problem, Mapping) else problem
-        files = [("spec", ("upload", io.BytesIO(spec)) if isinstance(spec, bytes) else _as_files(spec)[0])]
+        files = [("spec", ("upload", io.BytesIO(spec)) if isinstance(spec, bytes) else files_of(spec)[0])]
         if transitions is not None:
-            files.append(("transitions", _as_files(transitions)[0]))
-        return self._upload(ProblemInfo, "problems", files, columns=_mapping(transitions, MODEL, columns))
+            files.append(("transitions", files_of(transitions)[0]))
+        return self._upload(
+            ProblemInfo, "/v1/problems", files, {"columns": mapping_of(transitions, MODEL, columns)}
+        )
 
     def upload_dataset(
         self,
@@ -102,17 +101,18 @@ class Client(AbstractContextManager["Client"]):
         if isinstance(first := sources[0], Log) and first.features:
             features = first.features.names
         elif extends and not features:
-            features = tuple(self._call(DatasetInfo, "GET", _path("datasets", extends)).features)
-        named = _mapping(first, LOG, columns)
-        files = (("file", file) for each in sources for file in _as_files(each, features, columns))
+            features = tuple(self._call(DatasetInfo, "GET", path_of("datasets", extends)).features)
+        named = mapping_of(first, LOG, columns)
+        files = (("file", file) for each in sources for file in files_of(each, features, columns))
         listed = json.dumps(features) if features else None
-        return self._upload(
-            DatasetInfo, "datasets", files, features=listed, columns=named, last_row=last_row, extends=extends
-        )
+        fields = {"features": listed, "columns": named, "last_row": last_row, "extends": extends}
+        return self._upload(DatasetInfo, "/v1/datasets", files, fields)
 
     def upload_policy(self, policy: Tabular, *, columns: ColumnMapping | None = None) -> PolicyInfo:
-        files = [("file", _as_files(policy)[0])]
-        return self._upload(PolicyInfo, "policies", files, columns=_mapping(policy, POLICY, columns))
+        files = [("file", files_of(policy)[0])]
+        return self._upload(
+            PolicyInfo, "/v1/policies", files, {"columns": mapping_of(policy, POLICY, columns)}
+        )
 
     def submit(
         self,
@@ -135,27 +135,19 @@ class Client(AbstractContextManager["Client"]):
             "seed": seed,
             "limits": dict(limits or {}),
         }
-        # The service names a NaN's field; httpx would refuse to encode it, and name nothing.
-        headers = {"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"}
-        return self._call(Job, "POST", "/v1/jobs", content=json.dumps(request), headers=headers)
+        return self._post(Job, "/v1/jobs", request, headers={"Idempotency-Key": uuid.uuid4().hex})
 
     def job(self, job_id: str, *, wait: int = 0) -> Job:
         """The job as it is now, or as soon as it finishes within `wait` seconds."""
         return self._call(
-            Job, "GET", _path("jobs", job_id), headers={"Prefer": f"wait={wait}"} if wait else {}
+            Job, "GET", path_of("jobs", job_id), headers={"Prefer": f"wait={wait}"} if wait else {}
         )
 
     def jobs(
         self, *, state: JobState | str | None = None, algorithm: str | None = None
     ) -> Iterator[JobSummary]:
         """Newest first, fetched a page at a time."""
-        query = {"state": state, "algorithm": algorithm}
-        while True:
-            page = self._call(Page[JobSummary], "GET", "/v1/jobs", params=_given(query))
-            yield from page.items
-            if page.next_cursor is None:
-                return
-            query["cursor"] = page.next_cursor
+        return self._list(JobSummary, "/v1/jobs", state=state, algorithm=algorithm)
 
     def wait(
         self, job_id: str, *, timeout: float = math.inf, progress: Callable[[float], object] | None = None
@@ -177,8 +169,8 @@ class Client(AbstractContextManager["Client"]):
 
     def curves(self, job_id: str, *, after: int | None = None) -> list[dict[str, int | float]]:
         """The points so far, or those after an index."""
-        params = _given({"after": after})
-        return self._call(Curves, "GET", _path("jobs", job_id, "curves"), params=params).points
+        params = given({"after": after})
+        return self._call(Curves, "GET", path_of("jobs", job_id, "curves"), params=params).points
 
     def stream_curves(self, job_id: str) -> Iterator[dict[str, int | float]]:
         """Each point once, as it appears, until the job finishes."""
@@ -192,61 +184,18 @@ class Client(AbstractContextManager["Client"]):
             job = self.job(job_id, wait=1)
 
     def cancel(self, job_id: str) -> Job:
-        return self._call(Job, "POST", _path("jobs", job_id, "cancel"))
+        return self._call(Job, "POST", path_of("jobs", job_id, "cancel"))
 
     def download(
         self, job_id: str, part: Literal["policy", "curves"], path: str | Path, *, which: str | None = None
     ) -> None:
         """Save a job's policy or curves as CSV. `which` is `best_guess`, or a frontier's `corner-N`."""
-        reply = self._connection.send(
-            "GET", _path("jobs", job_id, part), params=_given({"format": "csv", "which": which})
-        )
-        Path(path).write_bytes(reply.content)
+        self._save_csv(path_of("jobs", job_id, part), path, which=which)
 
     def policy(self, job_id: str, *, which: str | None = None) -> AnyPolicy:
-        with TemporaryDirectory() as folder:
-            self.download(job_id, "policy", path := Path(folder, "policy.csv"), which=which)
-            return cmdpkit.read_policy(path)
+        return self._policy(path_of("jobs", job_id, "policy"), which=which)
 
-    def delete(self, kind: Literal["problems", "datasets", "policies", "jobs"], resource_id: str) -> None:
-        self._connection.send("DELETE", _path(kind, resource_id), repeatable=False)
-
-    def _call(self, reply: type[Reply], method: str, path: str, **request: Any) -> Reply:
-        # A newer service may add fields.
-        return reply.model_validate_json(
-            self._connection.send(method, path, **request).content, extra="ignore"
-        )
-
-    def _upload(
-        self, reply: type[Reply], kind: str, files: Iterable[tuple[str, "File"]], **fields: str | None
-    ) -> Reply:
-        with ExitStack() as opened:
-            parts = [(field, (name, opened.enter_context(content))) for field, (name, content) in files]
-            return self._call(
-                reply, "POST", f"/v1/{kind}", files=parts, data=_given(fields), repeatable=False
-            )
-
-
-def _mapping(table: object, layout: Layout, columns: ColumnMapping | None) -> str | None:
-    """A table that was read already keeps its roles, whatever its signals are called."""
-    mapping = dict(columns or {})
-    if isinstance(table, Transitions):
-        own = table.mapping(layout.roles).items()
-        mapping = {ours: name for ours, name in own if name is None or name not in mapping.values()} | mapping
-    return json.dumps(mapping) if mapping else None
-
-
-def _as_files(
-    source: object, features: Sequence[str] = (), columns: ColumnMapping | None = None
-) -> list["File"]:
-    from cmdpkit.client.tables import as_files  # only uploads pay for importing Arrow
-
-    return as_files(source, features, columns or {})
-
-
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _path(*segments: str) -> str:
-    return "/v1/" + "/".join(quote(segment, safe="") for segment in segments)
+    def delete(
+        self, kind: Literal["problems", "datasets", "policies", "jobs", "learners"], resource_id: str
+    ) -> None:
+        self._connection.send("DELETE", path_of(kind, resource_id), repeatable=False)

@@ -9,6 +9,11 @@ from cmdpkit.data.space import NO_PAIR
 from cmdpkit.errors import InputError
 from cmdpkit.online.learners.experience import ENDED, EpisodeBatch, Setting
 from cmdpkit.online.live_records import Episode
+from cmdpkit.online.trials import bets
+from cmdpkit.online.trials.played import Conduct
+
+# The chance that a batch which did follow the policy is refused for seeming not to.
+FALSE_REFUSAL = 1e-9
 
 
 def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bool = False) -> EpisodeBatch:
@@ -52,6 +57,16 @@ def read_episodes(setting: Setting, given: Sequence[Episode], *, as_evidence: bo
         raise _error(owner[row], f"has {signal} = {values[signal][row]:g}, {fault}")
     utility = np.column_stack([values[name] for name in setting.signals]) * setting.signs
     return EpisodeBatch(first, visited[opening], pair, next_state, utility)
+
+
+def check_follows(conduct: Conduct) -> None:
+    """A learner hands out two policies, and the episodes of the wrong one would spoil a trial for good."""
+    if conduct.departs.any() or bets.refutes(bets.against_policy(conduct), FALSE_REFUSAL):
+        raise InputError(
+            "these episodes do not take their actions as the frozen policy does; play the policy that "
+            "was frozen, with its randomness, and not the one that the learner explores with",
+            field="episodes",
+        )
 
 
 def _error(index: int | np.integer, fault: str) -> InputError:

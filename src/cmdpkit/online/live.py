@@ -1,6 +1,7 @@
 """A learner for an environment that only the user can run: it hands out a policy and takes back episodes."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from cmdpkit.online.batches import read_episodes
 from cmdpkit.online.curves import policy_point
 from cmdpkit.online.learners.experience import Experience, Iterate, Setting, check_learnable
 from cmdpkit.online.learners.safe_learner import SafeLearner, next_update
-from cmdpkit.online.live_records import Episode, LearnerOptions
+from cmdpkit.online.live_records import Episode, FreezeRequest, LearnerOptions, parse_episodes
+from cmdpkit.online.trial import Trial
 from cmdpkit.policies.table import Policy
+from cmdpkit.tables.problems import read_problem
 from cmdpkit.tasks.interface import Point
 
 # These two bound the work of one request.
@@ -59,12 +62,14 @@ class LiveLearner:
 
     def __init__(
         self,
-        problem: Problem,
-        options: LearnerOptions | None = None,
+        problem: Problem | Mapping[str, Any] | str | Path,
+        options: LearnerOptions | Mapping[str, Any] | None = None,
         state: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
         """`state` resumes a learner, from what its `state()` gave."""
-        options = options or LearnerOptions()
+        self._problem = problem = problem if isinstance(problem, Problem) else read_problem(problem)
+        options = LearnerOptions.parse(options or {}, field="options")
+        self._confidence, self._freezes = options.confidence, 0
         self.setting = setting = live_setting(problem, options)
         data, iterate = Experience.empty(setting), Iterate.first(setting)
         if state:
@@ -81,10 +86,10 @@ class LiveLearner:
         """The policy to play next. It still explores."""
         return Policy.from_pairs(self.setting.space, self._learner.policy)
 
-    def learn(self, episodes: Sequence[Episode]) -> Point:
+    def learn(self, episodes: Sequence[Episode | Mapping[str, Any]]) -> Point:
         """Gives the next point of the curves: the batch's mean totals, and estimates for the new policy."""
         learner, setting = self._learner, self.setting
-        batch = read_episodes(setting, episodes)
+        batch = read_episodes(setting, parse_episodes(Episode, episodes))
         due = next_update(learner.data.played)
         learner.observe(batch)
         for _ in range(MOST_UPDATES_PER_BATCH):
@@ -103,6 +108,15 @@ class LiveLearner:
         learner = self._learner
         final = learner.final(lambda: None) if learner.data.played else learner.iterate
         return Policy.from_pairs(self.setting.space, final.policy)
+
+    def freeze(self, episode_ranges: Mapping[str, Sequence[float]] | None = None) -> Trial:
+        """A trial of the final policy. Each later one of this object takes a smaller share of the risk."""
+        ranges = FreezeRequest.parse({"episode_ranges": episode_ranges or {}}).episode_ranges
+        self.check_episode_ranges(ranges)
+        options = {"confidence": self._confidence, "episode_ranges": ranges}
+        trial = Trial(self._problem, self.final_policy(), options, ordinal=self._freezes + 1)
+        self._freezes += 1
+        return trial
 
     def check_episode_ranges(self, episode_ranges: Mapping[str, tuple[float, float]]) -> None:
         """Refuse a range of totals that the episodes learned from have already left."""

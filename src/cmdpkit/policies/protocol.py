@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, runtime_ch
 
 import numpy as np
 
-from cmdpkit.common.arrays import Floats, Offsets
+from cmdpkit.common.arrays import Codes, Floats, Offsets
 from cmdpkit.common.labels import Labels
 from cmdpkit.data.digests import Hashes
 from cmdpkit.data.space import Space
+from cmdpkit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,8 +20,39 @@ if TYPE_CHECKING:
 _PROBABILITY_BINS = 10_000
 _BIN_OFFSET = 1 / np.pi
 
-Cases: TypeAlias = "pd.DataFrame | Sequence[Mapping[str, Any]]"
+
+@dataclass(frozen=True, eq=False)
+class CaseColumns:
+    """Cases by column, for a caller with no DataFrame."""
+
+    columns: Mapping[str, Any]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+
+Cases: TypeAlias = "pd.DataFrame | Sequence[Mapping[str, Any]] | CaseColumns"
 """Situations to decide, one to a row."""
+
+
+class Chooser(Protocol):
+    """As much of a policy as a decision needs."""
+
+    @property
+    def actions(self) -> Labels: ...
+
+    def locate(self, rows: Cases) -> tuple[Offsets, Offsets]:
+        """For each case, where its rows of the policy's table start and stop. An unknown case has none."""
+
+    def entries(self) -> tuple[Codes | Offsets, Floats]:
+        """The action and the probability in each row of its table."""
+
+    def lacking(self, rows: Cases, row: int) -> InputError:
+        """The error for a case that it does not know."""
 
 
 @runtime_checkable
@@ -40,6 +72,13 @@ class AnyPolicy(Protocol):
     def __len__(self) -> int:
         """The rows of its table."""
 
+    def locate(self, rows: Cases) -> tuple[Offsets, Offsets]:
+        """See `Chooser`, as for the next two."""
+
+    def entries(self) -> tuple[Codes | Offsets, Floats]: ...
+
+    def lacking(self, rows: Cases, row: int) -> InputError: ...
+
     def predict_proba(self, rows: Cases) -> Floats:
         """(n, actions) For a DataFrame or a list of dicts. Columns that it does not use are ignored."""
 
@@ -52,8 +91,11 @@ class AnyPolicy(Protocol):
     def matching(self, text: str, step: int | None) -> Offsets:
         """The rows of its table whose situation holds this text, in any letter case, at this step."""
 
-    def on_pairs(self, space: Space, horizon: int | None) -> Floats:
-        """(K,), or (H, K) under a finite horizon. Raises unless it takes an allowed action everywhere."""
+    def on_pairs(self, space: Space, horizon: int | None, fallback: str | None = None) -> Floats:
+        """(K,), or (H, K) under a finite horizon. Raises unless it takes an allowed action everywhere.
+
+        It takes the `fallback` in the states that it does not know.
+        """
 
     def digest(self) -> str:
         """By which it is known again after a download, a shuffle or a spreadsheet's rounding."""
@@ -89,6 +131,12 @@ class AnyPolicy(Protocol):
 def probability_bins(probability: Floats) -> Hashes:
     """For a digest."""
     return (probability * _PROBABILITY_BINS + _BIN_OFFSET).astype(np.uint64)
+
+
+def spread(first: Offsets, stop: Offsets) -> tuple[Offsets, Offsets]:
+    """Each row of the table that `locate` found, after the case that it belongs to."""
+    case = np.repeat(np.arange(len(first)), stop - first)
+    return case, np.arange(len(case)) + (stop - np.cumsum(stop - first))[case]
 
 
 def column_of(rows: Cases, name: str) -> Any:

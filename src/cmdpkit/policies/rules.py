@@ -14,7 +14,7 @@ from cmdpkit.data.features import FLAG, as_codes, as_numbers
 from cmdpkit.data.space import Space
 from cmdpkit.errors import InputError
 from cmdpkit.policies.conditions import Condition, in_words, simplified
-from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of, probability_bins
+from cmdpkit.policies.protocol import AnyPolicy, CaseColumns, Cases, column_of, probability_bins, spread
 from cmdpkit.policies.table import Policy
 
 NO_RULE = -1
@@ -70,13 +70,22 @@ class RulePolicy(AnyPolicy):
             for name, labels in named.items()
         }
 
+    def locate(self, rows: Cases) -> tuple[Offsets, Offsets]:
+        rule = self.rule_of(self.columns_of(rows), len(rows))
+        return np.searchsorted(self._rows[0], rule), np.searchsorted(self._rows[0], rule, "right")
+
+    def entries(self) -> tuple[Offsets, Floats]:
+        return self._rows[1], self.chances[self._rows]
+
+    def lacking(self, rows: Cases, row: int) -> InputError:
+        empty = [name for name, (values, _) in self.columns_of(rows).items() if np.isnan(values[row])]
+        cause = f": {empty[0]!r} is missing, which it never was in the log" if empty else ""
+        return InputError(f"the policy has no rule for row {row + 1}{cause}", field="rows", row=row + 1)
+
     def predict_proba(self, rows: Cases) -> Floats:
         rule = self.rule_of(self.columns_of(rows), len(rows))
         if (unmatched := rule == NO_RULE).any():
-            row = int(unmatched.argmax())
-            empty = [name for name, (values, _) in self.columns_of(rows).items() if np.isnan(values[row])]
-            cause = f": {empty[0]!r} is missing, which it never was in the log" if empty else ""
-            raise InputError(f"the policy has no rule for row {row + 1}{cause}", field="rows", row=row + 1)
+            raise self.lacking(rows, int(unmatched.argmax()))
         return self.chances[rule]
 
     def columns_of(self, rows: Cases) -> Columns:
@@ -130,7 +139,7 @@ class RulePolicy(AnyPolicy):
             np.array([text.casefold() in each.casefold() for each in self.texts])[self._rows[0]]
         )
 
-    def on_pairs(self, space: Space, horizon: int | None) -> Floats:
+    def on_pairs(self, space: Space, horizon: int | None, fallback: str | None = None) -> Floats:
         """Only rules over `state` and `step` can serve labelled states."""
         if others := [name for name in self.features if name not in ("state", "step")]:
             raise InputError(
@@ -138,20 +147,17 @@ class RulePolicy(AnyPolicy):
             )
         step, state = (each.ravel() for each in np.indices((horizon or 1, len(space.states)), np.int32))
         step, state = step[space.has_actions[state]], state[space.has_actions[state]]
-        chances = self.predict_proba(
-            [{"state": space.states[each], "step": int(at)} for at, each in zip(step, state, strict=True)]
-        )
-        case, action = np.nonzero(chances)
-        steps = step[case] if horizon else None
+        cases = CaseColumns({"state": [space.states[each] for each in state], "step": step}, len(step))
+        (case, own), (action, probability) = spread(*self.locate(cases)), self.entries()
         table = Policy(
             states=space.states,
             actions=self.actions,
             state=state[case],
-            action=action.astype(np.int32),
-            probability=chances[case, action],
-            step=steps,
+            action=action[own].astype(np.int32),
+            probability=probability[own],
+            step=step[case] if horizon else None,
         )
-        return table.on_pairs(space, horizon)
+        return table.on_pairs(space, horizon, fallback)
 
     def digest(self) -> str:
         rule, action = self._rows

@@ -1,17 +1,20 @@
 """A policy as a table in the user's labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from cmdpkit import limits
 from cmdpkit.common.arrays import Codes, Floats, Offsets, normalise
 from cmdpkit.common.labels import Labels, positions, to_label
 from cmdpkit.data.digests import blocks, digest_of, label_hashes, row_hashes
+from cmdpkit.data.features import as_numbers
 from cmdpkit.data.space import NO_PAIR, Space
 from cmdpkit.errors import InputError
-from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of, probability_bins
+from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of, probability_bins, spread
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -62,7 +65,7 @@ class Policy(AnyPolicy):
             notes=given.notes + repairs,
         )
 
-    def on_pairs(self, space: Space, horizon: int | None) -> Floats:
+    def on_pairs(self, space: Space, horizon: int | None, fallback: str | None = None) -> Floats:
         if self.step is not None and horizon is None:
             raise InputError("a policy with steps needs the finite_horizon criterion", field="policy")
         state = positions(self.states, space.states, "state", field="policy")[self.state]
@@ -80,11 +83,17 @@ class Policy(AnyPolicy):
             )
         uncovered = np.tile(space.has_actions, (layers, 1))
         uncovered[step[used], state[used]] = False
+        probability = np.zeros((layers, space.pairs))
+        if fallback in space.actions:
+            probability += uncovered[:, space.pair_state] & (
+                space.pair_action == space.actions.index(fallback)
+            )
+            uncovered[:, space.pair_state[space.pair_action == space.actions.index(fallback)]] = False
         if uncovered.any():
             when, where = np.unravel_index(uncovered.argmax(), uncovered.shape)
             missing = _describe(space.states[where], None if self.step is None else int(when))
-            raise InputError(f"the policy has no action for {missing}", field="policy")
-        probability = np.zeros((layers, space.pairs))
+            barred = "" if fallback is None else f", where the fallback {fallback!r} is not allowed"
+            raise InputError(f"the policy has no action for {missing}{barred}", field="policy")
         np.add.at(probability, (step[used], pair[used]), self.probability[used])
         return probability[0] if horizon is None else np.repeat(probability, horizon // layers, axis=0)
 
@@ -94,25 +103,21 @@ class Policy(AnyPolicy):
     def __repr__(self) -> str:
         return f"<Policy: {len(self):,} rows, {len(self.states):,} states, {len(self.actions):,} actions>"
 
+    def locate(self, rows: Cases) -> tuple[Offsets, Offsets]:
+        per_step = 0 if self.step is None else len(self.states)
+        return locate_states(rows, self.situations(), self._codes_of, per_step)
+
+    def entries(self) -> tuple[Codes, Floats]:
+        return self.action, self.probability
+
+    def lacking(self, rows: Cases, row: int) -> InputError:
+        return lacking_state(rows, row, has_steps=self.step is not None)
+
     def predict_proba(self, rows: Cases) -> Floats:
-        cells, steps = column_of(rows, "state"), None if self.step is None else column_of(rows, "step")
-        if cells is None:
-            raise InputError("this policy needs the state of every row", field="state")
-        if self.step is not None and steps is None:
-            raise InputError("this policy changes with time, so it needs the step", field="step")
-        labels, step = list(map(to_label, cells)), None if steps is None else np.asarray(steps, np.int64)
-        state = np.array([self._state_codes.get(label, -1) for label in labels], np.int32)
-        wanted = np.where(state < 0, -1, _situations(step, state, self.states))
-        first, stop = (np.searchsorted(self.situations(), wanted, side) for side in ("left", "right"))
+        first, stop = self.locate(rows)
         if (unknown := first == stop).any():
-            row = unknown.argmax()
-            missing = _describe(labels[row], None if step is None else step[row])
-            raise InputError(f"the policy has no action for {missing}", field="state")
-        case, chances = (
-            np.repeat(np.arange(len(labels)), stop - first),
-            np.zeros((len(labels), len(self.actions))),
-        )
-        own = np.arange(len(case)) + (stop - np.cumsum(stop - first))[case]
+            raise self.lacking(rows, int(unknown.argmax()))
+        (case, own), chances = spread(first, stop), np.zeros((len(first), len(self.actions)))
         np.add.at(chances, (case, self.action[own]), self.probability[own])
         return chances
 
@@ -141,6 +146,10 @@ class Policy(AnyPolicy):
             sums.append(hashes.sum(where=bins > 0))
         return digest_of(sums)
 
+    def _codes_of(self, labels: list[str]) -> Codes:
+        codes = self._state_codes
+        return np.array([codes.get(label, -1) for label in labels], np.int32)
+
     @cached_property
     def _state_codes(self) -> dict[str, int]:
         return {label: code for code, label in enumerate(self.states)}
@@ -148,6 +157,40 @@ class Policy(AnyPolicy):
     @cached_property
     def _situations(self) -> Offsets:
         return _situations(self.step, self.state, self.states)
+
+
+def steps_of(rows: Cases, horizon: int = limits.MAX_HORIZON) -> Offsets:
+    if (cells := column_of(rows, "step")) is None:
+        raise InputError("this policy changes with time, so it needs the step", field="step")
+    steps = as_numbers(cells, "step")
+    if (wrong := ~((steps >= 0) & (steps < horizon) & (steps % 1 == 0))).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"row {row + 1} has the step {steps[row]:g}: expected a whole number from 0 to {horizon - 1:,}",
+            field="step",
+            row=row + 1,
+        )
+    return steps.astype(np.int64)
+
+
+def labels_of(rows: Cases) -> list[str]:
+    if (cells := column_of(rows, "state")) is None:
+        raise InputError("this policy needs the state of every row", field="state")
+    return list(map(to_label, cells))
+
+
+def locate_states(
+    rows: Cases, situations: Offsets, codes_of: Callable[[list[str]], Codes], per_step: int
+) -> tuple[Offsets, Offsets]:
+    """`codes_of` gives −1 for an unknown label. `per_step` is the count of states, or 0 with no steps."""
+    state = codes_of(labels_of(rows)).astype(np.int64)
+    wanted = np.where(state < 0, -1, state + (per_step and per_step * steps_of(rows)))
+    return np.searchsorted(situations, wanted), np.searchsorted(situations, wanted, "right")
+
+
+def lacking_state(rows: Cases, row: int, *, has_steps: bool) -> InputError:
+    missing = _describe(labels_of(rows)[row], steps_of(rows)[row] if has_steps else None)
+    return InputError(f"the policy has no action for {missing}", field="state", row=row + 1)
 
 
 def _situations(step: Codes | Offsets | None, state: Codes, states: Labels) -> Offsets:

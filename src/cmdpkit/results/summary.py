@@ -51,7 +51,7 @@ def format_rules(policy: AnyPolicy | None) -> str:
 def _sections(result: Result) -> Iterator[str]:
     yield result.certificate.reason
     yield _objective(result)
-    yield _constraints(result.certificate)
+    yield format_constraints(result.certificate)
     if result.plan and result.plan.nearest_budgets:
         yield format_list("Nearest budgets that can be met:", map(format_budget, result.plan.nearest_budgets))
     if result.frontier:
@@ -101,7 +101,7 @@ def _statement(objective: Objective) -> str:
     return f"{objective.signal} is {_text(objective.value)}"
 
 
-def _constraints(certificate: Certificate) -> str:
+def format_constraints(certificate: Certificate) -> str:
     exact = certificate.basis == "model"
     bound = f"Bound at {certificate.confidence * 100:g}%"
     # Failures come first, so that a long table cannot hide one.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cmdpkit.common.arrays import Floats
+from cmdpkit.common.labels import preview
 from cmdpkit.data.misspellings import refuse_misspellings
 from cmdpkit.data.model import Model
 from cmdpkit.data.problem import Problem
@@ -45,6 +46,7 @@ def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy |
         tuple(label for table in tables for label in table.states),
         tuple(label for table in tables for label in table.actions),
     )
+    _check_fallback(spec, space)
     if log is not None:
         log = log.aligned(spec, space.states, space.actions, space.terminal, field="dataset")
         log = replace(log, notes=())
@@ -61,7 +63,7 @@ def build_instance(problem: Problem, log: Log | None = None, policy: AnyPolicy |
         initial=problem.initial(space) if spec.initial or log is None else _estimate_initial(log),
         model=problem.model,
         log=log,
-        policy=None if policy is None else policy.on_pairs(space, spec.horizon),
+        policy=None if policy is None else policy.on_pairs(space, spec.horizon, spec.fallback),
     )
 
 
@@ -73,6 +75,7 @@ def _with_features(problem: Problem, log: Log, policy: AnyPolicy | None) -> Inst
     for field in [*named, *["transitions"] * (problem.model is not None)]:
         raise InputError(f"the problem has {field}, which a log with features has no use for", field=field)
     space = problem.space(("any",), (*log.actions, *(policy.actions if policy is not None else ())))
+    _check_fallback(spec, space)
     log = replace(log.aligned(spec, (), space.actions, space.terminal[:0], field="dataset"), notes=())
     log = log if spec.horizon is None else _within_horizon(log, spec.horizon)
     if log.episodes < MIN_EPISODES_FOR_INITIAL:
@@ -84,6 +87,16 @@ def _with_features(problem: Problem, log: Log, policy: AnyPolicy | None) -> Inst
             field="dataset",
         )
     return Instance(spec=spec, space=space, initial=np.ones(1), log=log, rules=policy)
+
+
+def _check_fallback(spec: Spec, space: Space) -> None:
+    """A bound allows for the worst that the problem's own actions can cost, and for no other action."""
+    if spec.fallback is not None and spec.fallback not in space.actions:
+        raise InputError(
+            f"the fallback {spec.fallback!r} is not one of the problem's actions ({preview(space.actions)}). "
+            "Correct it or, if the log never takes it, list all the actions under actions",
+            field="fallback",
+        )
 
 
 def _within_horizon(log: Log, horizon: int) -> Log:

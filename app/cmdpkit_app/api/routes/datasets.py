@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, File, Request
-from pydantic import Field
 
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
@@ -19,6 +18,7 @@ from cmdpkit_app.api.dependencies import ServiceDep
 from cmdpkit_app.api.routes.stored import add_input_deletion, add_list_and_read
 from cmdpkit_app.api.uploads import (
     ColumnsField,
+    FeaturesField,
     FileForm,
     TableFile,
     on_disk,
@@ -38,8 +38,7 @@ add_input_deletion(router, DatasetInfo, "dataset")
 class DatasetForm(Sent):
     file: list[TableFile]
     """A table in CSV, TSV, Parquet, JSON Lines, xlsx or HDF5, perhaps gzipped. Repeat it to join several."""
-    features: Annotated[str | None, Field(json_schema_extra={"contentMediaType": "application/json"})] = None
-    """A JSON list of the columns that describe the situation before the action, in place of a `state`."""
+    features: FeaturesField = None
     columns: ColumnsField = None
     last_row: Literal["terminated", "truncated"] | None = None
     """What an episode's last row means, for a log that does not say."""

@@ -13,6 +13,7 @@ from cmdpkit_app.api.bodies import Body, JsonBody
 from cmdpkit_app.api.dependencies import PageQuery, PathId, ServiceDep
 from cmdpkit_app.api.service import Service
 from cmdpkit_app.store import jobs
+from cmdpkit_app.store.in_use import trials
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -93,7 +94,8 @@ def cancel_job(job_id: PathId, service: ServiceDep) -> Job:
 
 @router.delete("/{job_id}", status_code=204)
 async def delete_job(job_id: PathId, service: ServiceDep) -> None:
-    """Delete a job that has finished, with its result, policy and curves."""
+    """Delete a job that has finished, with its result, policy, curves and trials."""
+    await service.run(trials.forget_batches, job_id)
     await service.delete(jobs.delete_job, job_id)
 
 

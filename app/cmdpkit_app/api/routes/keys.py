@@ -30,6 +30,12 @@ def revoke_key(key_id: PathId, service: ServiceDep) -> None:
     service.database.write_with_reserve(keys.revoke_key, key_id)
 
 
+@router.get("/session")
+def read_session(request: Request, service: ServiceDep) -> KeyInfo:
+    """The caller's own key, with its role."""
+    return resources.get_info(service.database, KeyInfo, request.state.key_id)
+
+
 @router.post("/session", status_code=204)
 def open_session(request: Request, response: Response, service: ServiceDep) -> None:
     """Trade a key for an HttpOnly cookie."""

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from cmdpkit.results.certificate import Certificate
-from cmdpkit.results.http_records import Curves, PolicyPage, Which
+from cmdpkit.results.http_records import Curves, PolicyPage
+from cmdpkit.results.in_use import PolicyChoice
 from cmdpkit_app.api.dependencies import PathId, ServiceDep
 from cmdpkit_app.api.downloads import ALSO_CSV, CurvesQuery, PolicyQuery, curves_reply, policy_reply
 from cmdpkit_app.store import jobs
@@ -14,9 +15,8 @@ from cmdpkit_app.store import jobs
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
 
 
-class JobPolicyQuery(PolicyQuery):
-    which: Which | None = None
-    """In place of the certified policy: `best_guess`, or a frontier's `corner-0` onwards."""
+class JobPolicyQuery(PolicyChoice, PolicyQuery):
+    pass
 
 
 @router.get("/policy", response_model=PolicyPage, responses=ALSO_CSV)

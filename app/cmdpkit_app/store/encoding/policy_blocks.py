@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from cmdpkit.common.arrays import Codes, Flags, Offsets
-from cmdpkit.common.labels import to_label
-from cmdpkit.policies.protocol import AnyPolicy, Cases, column_of
-from cmdpkit.policies.table import Policy
+from cmdpkit.policies.protocol import AnyPolicy, Cases
+from cmdpkit.policies.table import Policy, labels_of, steps_of
 from cmdpkit_app.memory import require_memory
 from cmdpkit_app.store.encoding.chunks import (
     CHUNKS_READ_AT_ONCE,
@@ -77,12 +76,13 @@ class PolicyBlocks:
         self.states = header.labels["states"]
         self.actions: list[str] = header.fields["actions"]
         self.longest_label: int = header.index["longest_label"]
+        self.has_steps = "step" in header.arrays
         self._owner_id = owner_id
         self._header = header
         self._firsts = np.array(header.index["firsts"], np.int64)
 
     def rows_at_step(self, connection: Connection, step: int | None) -> range:
-        if step is None or "step" not in self._header.arrays:
+        if step is None or not self.has_steps:
             return range(self.rows)
         ends = []
         for situation in (step * self.states, (step + 1) * self.states):
@@ -122,12 +122,10 @@ class PolicyBlocks:
 
     def for_cases(self, connection: Connection, cases: Cases) -> Policy:
         """The policy of just the rows that these cases need. A case that it lacks, the whole lacks too."""
-        cells = column_of(cases, "state")
-        steps = column_of(cases, "step") if "step" in self._header.arrays else np.zeros(len(cases))
-        labels = [] if cells is None or steps is None else list(map(to_label, cells))
+        labels = labels_of(cases)
         known = self._codes(connection, set(labels))
         state = np.array([known.get(label, -1) for label in labels], np.int64)
-        step = np.asarray(steps if labels else [], np.int64)
+        step = steps_of(cases) if self.has_steps else 0
         wanted = np.unique((step * self.states + state)[state >= 0])
         require_memory(64 * min(len(wanted) * len(self.actions), self.rows))
         # The rows of one situation may run over several blocks.
@@ -137,6 +135,14 @@ class PolicyBlocks:
         rows = self._joined(self._about(block, wanted) for block in self._read(connection, blocks))
         in_order = sorted(known, key=known.__getitem__)
         return self._policy(rows, np.array([known[label] for label in in_order], np.int32), in_order)
+
+    def all_labels(self, connection: Connection) -> Iterator[str]:
+        return chain.from_iterable(self._labels(connection, range(math.ceil(self.states / self.block))))
+
+    def all_rows(self, connection: Connection) -> Iterator[tuple[NDArray[Any], ...]]:
+        """Each block's situations, actions and probabilities."""
+        for rows in self._read(connection, range(len(self._firsts))):
+            yield _situations(rows, self.states), rows["action"], rows["probability"]
 
     def _about(self, rows: Rows, situations: Offsets) -> Rows:
         own = _situations(rows, self.states)

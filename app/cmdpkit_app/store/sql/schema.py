@@ -116,6 +116,43 @@ curve_chunks = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# What a job's policy needs of its problem once that has been deleted. The spec lacks its long lists.
+job_specs = Table(
+    "job_specs",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("fallback", Text),
+    Column("horizon", Integer),
+    Column("features", JSON, nullable=False),
+    Column("spec", JSON, nullable=False),
+)
+
+# `which` is empty for the job's own policy.
+trials = Table(
+    "trials",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("which", Text, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    Column("evidence", JSON, nullable=False),
+)
+
+trial_batches = Table(
+    "trial_batches",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    Column("which", Text, nullable=False),
+    Column("ordinal", Integer, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False, default=Now()),
+    Column("digest", Text, nullable=False),
+    Column("point", JSON, nullable=False),
+    UniqueConstraint("job_id", "which", "ordinal", "id"),
+    Index(None, "job_id", "which", "ordinal", "position"),
+)
+
 # Which data each policy was learned from. It outlives the job, as a downloaded policy does.
 lineage = Table(
     "lineage",
@@ -140,6 +177,7 @@ keys = resource_table(
     Column("digest", Text, nullable=False, unique=True),
     Column("from_settings", Boolean, nullable=False, default=False),
     Column("revoked_at", Double),
+    Column("role", Text, nullable=False),
 )
 
 sessions = Table(

@@ -14,11 +14,14 @@ from cmdpkit.data.transitions import NO_STATE, Defect, Log, column_key
 from cmdpkit.errors import InputError
 from cmdpkit.tables.cells.label_column import look_alike_notes
 from cmdpkit.tables.common.roles import role_of
+from cmdpkit.tables.logs.endings import pair_of_rows
 from cmdpkit.tables.logs.repeats import refuse_repeats
 
 Named = Sequence[tuple[str, Log]]
 """Each log with what a message calls it."""
 
+# Propensities that differ by less than this share were only rounded differently.
+PROPENSITY_ROUNDING = 1e-3
 _KINDS = {"number": "numbers", "flag": "true and false", "category": "categories"}
 
 
@@ -43,6 +46,7 @@ def join_logs(named: Named) -> Log:
     firsts = [log.episode_first[:-1] for log in logs if log.episode_first is not None]
     chances = [log.propensity for log in logs if log.propensity is not None]
     notes = [
+        *_unused_propensities(named),
         *chain(*(log.notes for log in logs)),
         *look_alike_notes(states, "states"),
         *look_alike_notes(actions, "actions"),
@@ -64,7 +68,7 @@ def join_logs(named: Named) -> Log:
         defects=defects,
         notes=tuple(dict.fromkeys(notes)),
         episode_first=_offsets(firsts, starts) if firsts else None,
-        propensity=np.concatenate(chances) if chances else None,
+        propensity=np.concatenate(chances) if len(chances) == len(logs) else None,
         features=features,
         batch_first=_offsets(list(map(np.array, batches)), starts),
         flaw=next((log.flaw for log in logs if log.flaw), None),
@@ -102,11 +106,9 @@ def _check_alike(named: Named) -> None:
             if log.is_single_decisions
             else "rows in no known order"
         )
-        propensities = "no propensities" if log.propensity is None else "propensities"
         return [
             (sorted(map(column_key, names)), f"the features {preview(names, 20)}" if names else "states"),
             (order, order),
-            (propensities, propensities),
         ]
 
     (first_name, first), *others = named
@@ -115,6 +117,33 @@ def _check_alike(named: Named) -> None:
         for (wanted, said), (found, said_here) in zip(expected, traits(log), strict=True):
             if wanted != found:
                 raise _mismatch(f"{first_name} has {said}, but {name} has {said_here}")
+
+
+def _unused_propensities(named: Named) -> list[str]:
+    """Propensities serve only if every row has one. Leaving them out must not hide what they show."""
+    lacking = [name for name, log in named if log.propensity is None]
+    if not 0 < len(lacking) < len(named):
+        return []
+    for name, log in named:
+        if not log.features and any(map(_saw_more_than_the_state, log.batches())):
+            raise InputError(
+                f"{lacking[0]} has no propensities, and those of {name} cannot be left out: they vary within "
+                "a state and action, so the behaviour saw more than the state. If that is only because "
+                "several policies were played, give each one's rows as a file of its own",
+                field="file",
+            )
+    return [f"Propensities were not used, since {lacking[0]} has none."]
+
+
+def _saw_more_than_the_state(log: Log) -> bool:
+    """A policy may change with the step, so only rows at the same one are compared."""
+    if log.propensity is None:
+        return False
+    pair = pair_of_rows(log.state, log.action)
+    group = np.unique(pair * (log.steps.max() + 1) + log.steps, return_inverse=True)[1]
+    greatest = np.zeros(group.max() + 1)
+    np.maximum.at(greatest, group, log.propensity)
+    return bool((greatest[group] > (1 + PROPENSITY_ROUNDING) * log.propensity).any())
 
 
 def _mismatch(difference: str, column: str | None = None) -> InputError:
@@ -138,7 +167,7 @@ def _signals(named: Named) -> tuple[dict[str, Floats], dict[str, Defect]]:
         elif len(values) == len(named):
             signals[column] = np.concatenate(values)
         # Release 0.1.0 stored propensities among the signals.
-        elif role_of(column) != "propensity" or named[0][1].propensity is None:
+        elif role_of(column) != "propensity":
             has = {each is not None: name for each, (name, _) in zip(found, named, strict=True)}
             raise _mismatch(f"{has[True]} has the column {column!r}, but {has[False]} does not", column)
     return signals, defects

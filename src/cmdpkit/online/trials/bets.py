@@ -1,4 +1,4 @@
-"""Tests of what a frozen policy's certificate assumes, on the episodes that it rests on.
+"""Tests of what a trial's certificate assumes, on the episodes that it rests on.
 
 Each gives the logarithm of a wealth that is a fair bet while the assumption holds, so it may be carried from
 batch to batch: by Ville's inequality it ever reaches 1/α with probability at most α.
@@ -8,13 +8,12 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp
 
 from cmdpkit.certificates.betting import STAKES
-from cmdpkit.certificates.model import round_policy
 from cmdpkit.common.arrays import Floats
-from cmdpkit.data.episodes import Episodes
-from cmdpkit.online.learners.experience import EpisodeBatch, Setting
+from cmdpkit.data.space import best_in_groups
+from cmdpkit.online.trials.played import Conduct
 
 # The chance that a test withholds a certificate whose assumption holds.
 FALSE_ALARM = 1e-3
@@ -29,15 +28,18 @@ def refutes(log_wealth: Floats, false_alarm: float = FALSE_ALARM) -> bool:
     return bool(len(log_wealth) and log_wealth.max() > math.log(len(log_wealth) / false_alarm))
 
 
-def against_policy(setting: Setting, policy: Floats, batch: EpisodeBatch) -> Floats:
-    """Likelihood ratios of policies with more randomness than this one, and of some with none."""
-    step = Episodes(batch.first).step
-    used, rank = policy > IN_USE, np.arange(1.0, policy.shape[1] + 1)
-    pure = [round_policy(setting.space, weights) for weights in (policy, used / rank, used * rank)]
-    chance = policy[step, batch.pair]
-    if not chance.all():
-        return np.full(1, np.inf)
-    ratios = [other[step, batch.pair] / chance for other in (setting.uniform_policy, *pure)]
+def against_policy(conduct: Conduct) -> Floats:
+    """Likelihood ratios of policies with more randomness than this one, and of some with none.
+
+    They leave out the steps whose action the policy never takes.
+    """
+    matrix, case, taken = conduct.chances.matrix, conduct.case, np.flatnonzero(conduct.taken)
+    used, rank, first = matrix.data > IN_USE, matrix.indices + 1.0, matrix.indptr[:-1]
+    others = [1 / np.diff(matrix.indptr)[case[taken]]] + [
+        best_in_groups(weights, first, case.astype(np.int32))[case[taken]] == taken
+        for weights in (matrix.data, used / rank, used * rank)
+    ]
+    ratios = [other / matrix.data[taken].clip(min=1e-300) for other in others]
     return np.array([np.log1p(share * (ratio - 1)).sum() for ratio in ratios for share in DEPARTURES])
 
 
@@ -53,6 +55,21 @@ def against_initial(initial: Mapping[str, float], starts: Mapping[str, int]) -> 
 
 def against_budget(totals: Floats, least: float, limit: float) -> Floats:
     """Bets that totals, which are never below `least`, have a mean above the limit."""
-    if limit <= least:
+    if not -math.inf < least < limit:
         return np.zeros(len(STAKES))
     return np.log1p(STAKES[:, None] * np.maximum((totals - limit) / (limit - least), -1)).sum(axis=1)
+
+
+def from_any_batch(log_wealth: Floats, bets: Floats, batch: int) -> Floats:
+    """Each batch, counted from 0, opens new bets with its own share of a capital of 1.
+
+    So a change that starts late is not hidden by all that went before, and the chance of a false alarm stays
+    bounded for ever. The shares fall about as 1/(n ln² n), which is nearly as slowly as their sum allows.
+    """
+    share = 1 / math.log(batch + math.e) - 1 / math.log(batch + math.e + 1)
+    return np.logaddexp(log_wealth, math.log(share)) + bets
+
+
+def has_won(log_wealth: Floats, risk: float) -> bool:
+    """Whether the mean wealth of several bets has reached 1/risk."""
+    return bool(logsumexp(log_wealth) >= math.log(len(log_wealth) / risk))

@@ -1,0 +1,1 @@
+"""A job's policy in use: its decisions, its trials and its comparisons."""
