@@ -78,7 +78,6 @@ def test_dropping_last_rows_moves_the_files_borders():
     ("change", "cause"),
     [
         (lambda frame: frame.drop(columns="reward"), "table 1 has the column 'reward', but table 2 does not"),
-        (lambda frame: frame.assign(propensity=0.5), "no propensities, but table 2 has propensities"),
         (
             lambda frame: frame.assign(unit=2.5, next_unit=2.5),
             "'unit' holds categories in table 1, but numbers",

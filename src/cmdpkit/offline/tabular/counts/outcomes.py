@@ -11,7 +11,7 @@ from cmdpkit.common.arrays import Codes, Flags, Floats, Offsets
 from cmdpkit.data.space import NO_PAIR, pair_keys
 from cmdpkit.data.transitions import Log
 from cmdpkit.offline.study.promises import price_table
-from cmdpkit.offline.tabular.counts.propensities import inverse_weights, lacks_overlap
+from cmdpkit.offline.tabular.counts.propensities import inverse_weights, lacks_overlap, states_by_file
 from cmdpkit.offline.tabular.counts.sufficient import Counts
 from cmdpkit.tasks.instance import Instance
 
@@ -44,8 +44,9 @@ class OutcomeIndex:
         pair = space.find(log.state, log.action)
         if log.propensity is None:
             return cls._of(instance, space.pair_state, pair)
-        group = np.unique(pair_keys(log.state, log.action, space.actions), return_inverse=True)[1]
-        selected = lacks_overlap(log, group) & (pair != NO_PAIR)
+        state = states_by_file(log)
+        group = np.unique(pair_keys(state, log.action, space.actions), return_inverse=True)[1]
+        selected = lacks_overlap(log, state, group) & (pair != NO_PAIR)
         outcomes = cls._of(
             instance, space.pair_state, np.where(selected, NO_PAIR, pair), inverse_weights(log, group)
         )

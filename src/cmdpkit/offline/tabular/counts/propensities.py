@@ -8,9 +8,8 @@ import numpy as np
 
 from cmdpkit.common.arrays import Flags, Floats, Offsets
 from cmdpkit.data.transitions import Log
+from cmdpkit.tables.logs.joining import PROPENSITY_ROUNDING
 
-# Propensities that differ by less than this share were only rounded differently.
-ROUNDING = 1e-3
 # An action is taken to have been impossible in some of a state's cases when its weights fall short of the
 # state's rows by this share, and by this many standard errors more.
 SHORTFALL, STANDARD_ERRORS = 0.02, 4.0
@@ -23,17 +22,23 @@ def inverse_weights(log: Log, group: Offsets) -> Floats | None:
     greatest = np.zeros(group.max() + 1)
     np.maximum.at(greatest, group, log.propensity)
     weights = greatest[group] / log.propensity
-    return weights if weights.max() > 1 + ROUNDING else None
+    return weights if weights.max() > 1 + PROPENSITY_ROUNDING else None
 
 
-def lacks_overlap(log: Log, group: Offsets) -> Flags:
+def states_by_file(log: Log) -> Offsets:
+    """(n,) Numbers each file's states apart, since each file may come from another behaviour."""
+    file = np.repeat(np.arange(len(log.batch_rows)), [rows.stop - rows.start for rows in log.batch_rows])
+    return np.unique(file * len(log.states) + log.state, return_inverse=True)[1]
+
+
+def lacks_overlap(log: Log, state: Offsets, group: Offsets) -> Flags:
     """(n,) The rows of each state and action that the behaviour ruled out in some of the state's cases.
 
     With overlap, 1/propensity summed over an action's rows is on average the number of the state's rows.
     """
     if log.propensity is None:
         return np.zeros(len(log), np.bool_)
-    weights, cases = 1 / log.propensity, np.bincount(log.state)[log.state]
+    weights, cases = 1 / log.propensity, np.bincount(state)[state]
     covered = np.bincount(group, weights)[group]
     # The variance if every case had been covered, with weights like those seen.
     error = np.sqrt(np.bincount(group, weights * (weights - 1))[group] * np.maximum(cases / covered, 1))
