@@ -65,6 +65,8 @@ class Chain:
         self._is_factorised = False
         self._fronts: Ordering | None = None
         """Set once a chain in order proves to be one wide component, whatever few states lie outside it."""
+        self._was_well_mixed = False
+        """Whether the last solve, of this chain or of the policy before, found it so."""
         self._failed = 0
         """How many of the methods for a large chain have."""
         self.is_exact = False
@@ -82,7 +84,7 @@ class Chain:
             refines=self.refines,
             tick=self._tick,
         )
-        chain._fronts = self._fronts
+        chain._fronts, chain._was_well_mixed = self._fronts, self._was_well_mixed
         return chain
 
     def values(self, reward: Floats, guess: Floats | None = None, reduction: float = 0.0) -> Floats:
@@ -168,6 +170,7 @@ class Chain:
                     )
                     if solved:
                         self.is_exact = system.is_exact
+                        self._was_well_mixed = system.is_split and not self._failed
                         return guess
                 self._failed += 1
                 if self._failed == 2:
@@ -207,6 +210,8 @@ class Chain:
     def _is_well_mixed(self) -> bool:
         from cmdpkit.markov.ordering import is_well_mixed
 
+        if self._was_well_mixed:
+            return True
         return self._start is not None and is_well_mixed(*self._for_kernels, self._start)
 
     @cached_property

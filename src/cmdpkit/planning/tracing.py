@@ -19,6 +19,11 @@ from cmdpkit.planning.mixture.search import MixtureSearch
 
 # A frontier's end can be so steep that rounding stops the search. It is then put this share further in.
 STEPS_INSIDE = (0, 1e-8, 1e-6, 1e-4)
+# Chords that may hide within this factor of the most are tried from left to right, so that each search for
+# a policy starts from a similar one. Splitting a chord divides what it may hide by about as much.
+BATCH_RANGE = 4
+# A point keeps this many of the policies that were tried on the way to it.
+MOST_KEPT = 4
 
 
 @dataclass(frozen=True, order=True)
@@ -30,7 +35,9 @@ class Tangent:
     slope: float
     """Of a line through the point that the frontier never rises above."""
     columns: Sequence[Column] = field(compare=False)
-    """The policies that mix to it. The search for a point nearby starts from them."""
+    """The policies that mix to it."""
+    tried: Sequence[Column] = field(compare=False, default=())
+    """Others that were met on the way. The search for a point nearby starts from both."""
 
 
 class NoFrontierError(Exception):
@@ -82,13 +89,17 @@ class Tracer:
         while chords and -chords[0][0] > negligible:
             if len(points) >= most:
                 return _corners(sorted(points), negligible), -chords[0][0]
-            _, left, right = heapq.heappop(chords)
-            point = self._between(left, right)
-            if left.cost < point.cost < right.cost and _height(left, point, right) > negligible:
-                points.add(point)
-                heapq.heappush(chords, (-_room(left, point), left, point))
-                heapq.heappush(chords, (-_room(point, right), point, right))
-                advance(len(points) / most)
+            batch: list[tuple[Tangent, Tangent]] = []
+            least = max(negligible, -chords[0][0] / BATCH_RANGE)
+            while chords and -chords[0][0] > least and len(points) + len(batch) < most:
+                batch.append(heapq.heappop(chords)[1:])
+            for left, right in sorted(batch):
+                point = self._between(left, right)
+                if left.cost < point.cost < right.cost and _height(left, point, right) > negligible:
+                    points.add(point)
+                    heapq.heappush(chords, (-_room(left, point), left, point))
+                    heapq.heappush(chords, (-_room(point, right), point, right))
+                    advance(len(points) / most)
         return _corners(sorted(points), negligible), 0.0
 
     def optimum_at(self, limit: float) -> tuple[Goal, Optimum]:
@@ -119,11 +130,14 @@ class Tracer:
         """The point that stands highest above the chord."""
         others, slope = self._others, _slope(left, right)
         tilted = replace(others, objective=others.objective - slope * self._row)
-        optimum = _solved(self._search.optimise_between(tilted, [*left.columns, *right.columns]))
+        starts = [*left.columns, *right.columns, *left.tried, *right.tried]
+        optimum = _solved(self._search.optimise_between(tilted, starts))
         # A column's flows are as large as the model, and no corner needs them.
         columns = [column.without_flows() for column in optimum.columns]
+        others_tried = (each for each in optimum.tried[len(starts) :] if each not in optimum.columns)
+        tried = [column.without_flows() for column in others_tried][-MOST_KEPT:]
         values = optimum.values
-        return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns)
+        return Tangent(float(self._row @ values), float(others.objective @ values), slope, columns, tried)
 
     def _keep(self, optimum: Optimum) -> Optimum:
         self._starts.append(replace(_solved(optimum), tried=[]))

@@ -115,10 +115,11 @@ class _Reduction:
         flows = self._log_flow(first.options, differ), self._log_flow(second.options, differ)
         if len(self._members) == 2:  # any hybrid helps, so each keeps the states in which it is the likelier
             return np.array_split(differ[np.argsort(flows[0] - flows[1], kind="stable")], 2)
-        # Only one that lies between them is sure to replace either, so they share the busy states alike.
+        # One that differs from either in the rarer states alone is close to it, and so tends to replace it.
+        # Failing that, one that shares the busy states alike lies between them.
         ranked = differ[np.argsort(-np.logaddexp(*flows))]
         turn = (np.arange(len(ranked)) + 1) // 2 % 2 == 1
-        return [ranked[turn], ranked[~turn]]
+        return [*np.array_split(ranked, 2)[::-1], ranked[turn], ranked[~turn]]
 
     def _admit(self, hybrid: _Member, least: float) -> bool:
         """Give it all the weight that the budgets allow, unless the objective would suffer."""
