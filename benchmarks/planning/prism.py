@@ -149,16 +149,16 @@ def compare(suite: Path, query: Query, clock: Clock) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", type=Path, help="a copy of prismmodelchecker/prism-benchmarks")
-    parser.add_argument("--skip", nargs="+", default=[], metavar="MODEL", help="such as coin6, the slowest")
+    parser.add_argument("--only", choices=["budgeted", "unbudgeted"])
     add_clock_option(parser)
     arguments = parser.parse_args()
     stormpy.developer.set_log_level(stormpy.developer.LogLevel.ERR)
     cmdpkit.solve(build(arguments.suite, QUERIES[0])[0])  # loads the kernels
-    for kind, is_budgeted in ("a budget", True), ("no budget", False):
-        queries = sorted(each for each in QUERIES if bool(each.budgeted) == is_budgeted)
-        queries = [each for each in queries if Path(each.file).stem not in arguments.skip]
+    for kind in [arguments.only] if arguments.only else ["budgeted", "unbudgeted"]:
+        queries = [each for each in QUERIES if bool(each.budgeted) == (kind == "budgeted")]
+        queries.sort(key=lambda each: each.file)
         rows = (compare(arguments.suite, query, arguments.clock) for query in queries)
-        print_table(f"The PRISM suite: queries with {kind}", rows)
+        print_table(f"The PRISM suite: {kind} queries", rows)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ FAMILIES = {
     "Queue, average": (queue, 3_000),
 }
 # Only these go on to a third size by default.
-FAR = ("Random, γ = 0.95", "Grid, γ = 0.99", "Grid, total", "Queue, average")
+FAR = ("Grid, γ = 0.99", "Grid, total", "Queue, average")
 
 
 def time_job(family: str, states: int, clock: Clock) -> tuple[float, Result]:
