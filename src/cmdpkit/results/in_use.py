@@ -73,6 +73,15 @@ class Spend(Record):
     bound: float | None
 
 
+class TrialInfo(Record):
+    """Names a trial that has episodes."""
+
+    job_id: str
+    which: str | None
+    """Null for the job's own policy."""
+    problem_name: str | None
+
+
 class TrialPoint(Record):
     """The trial as it stood after one batch."""
 

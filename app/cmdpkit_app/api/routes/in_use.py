@@ -11,20 +11,21 @@ from pydantic import Field
 from cmdpkit.common.record import Record
 from cmdpkit.data.transitions import Log
 from cmdpkit.online.live_records import TrialBatch, TrialOptions, TrialReceipt
-from cmdpkit.results.http_records import Id
+from cmdpkit.results.http_records import Id, Page
 from cmdpkit.results.in_use import (
     ComparisonQuery,
     DecisionRequest,
     Decisions,
     PolicyChoice,
     PolicyComparison,
+    TrialInfo,
     TrialReport,
 )
 from cmdpkit.tables.common.feature_names import checked_features
 from cmdpkit.tables.formats.json_text import parse_json
 from cmdpkit.tables.logs.reading import read_log
 from cmdpkit_app.api.bodies import Body, JsonBody, is_multipart, json_received
-from cmdpkit_app.api.dependencies import PathId, ServiceDep
+from cmdpkit_app.api.dependencies import Paging, PathId, ServiceDep
 from cmdpkit_app.api.uploads import (
     MAX_FIELD_BYTES,
     ColumnsField,
@@ -38,7 +39,7 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.in_use import comparisons, decisions, trials
 from cmdpkit_app.store.sql.database import Database
 
-router = APIRouter(prefix="/jobs/{job_id}", tags=["in use"])
+router = APIRouter(tags=["in use"])
 
 Chosen = Annotated[PolicyChoice, Query()]
 
@@ -59,7 +60,7 @@ class TrialForm(Record):
     """What an episode's last row means, for a log that does not say."""
 
 
-@router.post("/decisions", response_model=Decisions)
+@router.post("/jobs/{job_id}/decisions", response_model=Decisions)
 async def decide(
     job_id: PathId,
     chosen: Chosen,
@@ -70,13 +71,19 @@ async def decide(
     return await service.reply(decisions.decide, job_id, chosen.which, body)
 
 
-@router.get("/trial", response_model=TrialReport)
+@router.get("/trials", response_model=Page[TrialInfo])
+async def list_trials(paging: Paging, service: ServiceDep) -> Response:
+    """The trials that have episodes."""
+    return await service.reply(trials.list_trials, paging.limit, paging.cursor)
+
+
+@router.get("/jobs/{job_id}/trial", response_model=TrialReport)
 async def read_trial(job_id: PathId, query: Annotated[TrialQuery, Query()], service: ServiceDep) -> Response:
     """The verdict on the episodes that have been posted. It stays valid however often it is read."""
     return await service.reply(trials.read_trial, job_id, query.which, query.max_points)
 
 
-@router.post("/trial", status_code=201)
+@router.post("/jobs/{job_id}/trial", status_code=201)
 async def start_trial(
     job_id: PathId,
     chosen: Chosen,
@@ -89,7 +96,7 @@ async def start_trial(
 
 
 # FastAPI cannot declare two kinds of body for one route, so this one reads its own.
-@router.post("/trial/episodes")
+@router.post("/jobs/{job_id}/trial/episodes")
 async def post_trial_episodes(
     job_id: PathId, chosen: Chosen, request: Request, service: ServiceDep
 ) -> TrialReceipt:
@@ -107,7 +114,7 @@ async def post_trial_episodes(
             return await service.run(add, job_id, chosen.which)
 
 
-@router.get("/comparison", response_model=PolicyComparison)
+@router.get("/jobs/{job_id}/comparison", response_model=PolicyComparison)
 async def compare_policies(
     job_id: PathId, query: Annotated[ComparisonQuery, Query()], service: ServiceDep
 ) -> Response:

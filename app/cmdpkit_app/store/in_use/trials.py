@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from cmdpkit.data.spec import Spec
@@ -22,14 +22,16 @@ from cmdpkit.online.trials.played import Played, refuse_own_log
 from cmdpkit.online.trials.report import Verdicts
 from cmdpkit.online.trials.terms import Terms, options_of_job, with_limits_of
 from cmdpkit.policies.cases import columns_read, features_read
-from cmdpkit.results.in_use import TrialPoint, TrialReport
+from cmdpkit.results.http_records import Page
+from cmdpkit.results.in_use import TrialInfo, TrialPoint, TrialReport
 from cmdpkit.tables.logs.reading import read_log
 from cmdpkit_app.memory import require_memory
-from cmdpkit_app.store import jobs
+from cmdpkit_app.store import jobs, resources
 from cmdpkit_app.store.curves import thinned
 from cmdpkit_app.store.erasing import delete_in_steps
 from cmdpkit_app.store.in_use.held_policies import chooser_for
 from cmdpkit_app.store.policy_parts import policy_for
+from cmdpkit_app.store.sql import schema
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import ConflictError
 from cmdpkit_app.store.sql.schema import job_specs, trial_batches, trials
@@ -58,6 +60,16 @@ class _Stored:
     @property
     def batch_key(self) -> dict[str, Any]:
         return self.key | {"ordinal": self.evidence.ordinal}
+
+
+def list_trials(database: Database, limit: int, cursor: str | None) -> Page[TrialInfo]:
+    key = trial_batches.c["job_id", "which"]
+    begun = select(*key, func.min(trial_batches.c.number).label("number")).group_by(*key).subquery()
+    query = select(begun, schema.jobs.c.problem_name).join(schema.jobs, schema.jobs.c.id == begun.c.job_id)
+    with database.read() as connection:
+        rows, cursor = resources.page(connection, query, limit, cursor)
+    items = [TrialInfo.model_validate({**row, "which": row["which"] or None}, extra="ignore") for row in rows]
+    return Page(items=items, next_cursor=cursor)
 
 
 def read_trial(database: Database, job_id: str, which: str | None, max_points: int) -> TrialReport:
