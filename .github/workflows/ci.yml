@@ -23,6 +23,10 @@ jobs:
           curl --fail --location --output /usr/local/bin/docker-compose \
             https://github.com/docker/compose/releases/download/v2.29.7/docker-compose-linux-x86_64
           chmod +x /usr/local/bin/docker-compose
+      - name: Give the tests a driver for Firefox
+        run: |
+          curl --fail --location https://github.com/mozilla/geckodriver/releases/download/v0.36.0/geckodriver-v0.36.0-linux64.tar.gz \
+            | tar --extract --gzip --directory /usr/local/bin
       - run: .ci/run
 
   systems:

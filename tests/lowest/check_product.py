@@ -129,7 +129,7 @@ def test_each_kind_of_file_is_read(client, tmp_path):
 
 
 def test_the_pages_the_metrics_and_the_log_work(service):
-    for path in ("/", "/docs", "/openapi.json", "/static/plotly.min.js", "/metrics"):
+    for path in ("/", "/docs", "/openapi.json", "/static/main.js", "/metrics"):
         assert service.http.get(path).status_code == 200, path
     assert service.http.delete(f"/v1/learners/{inputs.add_learner(service)['learner_id']}").status_code == 204
     assert inputs.refusal(service.http.post("/v1/keys", json={"name": None}), 422)["field"] == "name"

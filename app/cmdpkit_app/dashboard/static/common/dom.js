@@ -6,11 +6,10 @@ export const byId = (id) => document.getElementById(id);
 
 const shown = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** An element, as in el("a.button", { href }, "Open"). Children that are null or false are left out. */
-export function el(selector, ...children) {
+function build(create, selector, children) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag);
-  node.classList.add(...classes);
+  const node = create(tag);
+  if (classes.length) node.classList.add(...classes);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") Object.assign(node.style, value);
@@ -21,17 +20,35 @@ export function el(selector, ...children) {
   return fill(node, children);
 }
 
+/** An element, as in el("a.button", { href }, "Open"). Children that are null or false are left out. */
+export const el = (selector, ...children) => build((tag) => document.createElement(tag), selector, children);
+
+export const svg = (selector, ...children) =>
+  build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, children);
+
 export function fill(node, ...children) {
-  node.replaceChildren(...shown(children));
+  node.replaceChildren();
+  for (const child of shown(children)) node.append(child);
   return node;
 }
 
-export function icon(name) {
-  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  use.setAttribute("href", withRoot(`/static/icons.svg#${name}`));
-  svg.classList.add("icon");
-  svg.ariaHidden = "true";
-  return fill(svg, use);
+/** Hand the reader a file that the page has made. */
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export const pair = (...cards) => el("div.columns", cards);
+
+/** In place of a page whose subject is not there. */
+export function showMissing(title, back = ["/", "See all jobs"]) {
+  const about = el("p", "It may have been deleted, or the link may be wrong.");
+  document.title = `${title} · cmdpkit`;
+  fill(
+    byId("page"),
+    el("div.card.empty", el("h1", title), about, el("a.button", { href: back[0] }, back[1])),
+  );
 }
 
 export const card = (title, about, ...children) =>
@@ -41,6 +58,13 @@ export const card = (title, about, ...children) =>
     el("header", el("h2", title), about && el("p", about)),
     children,
   );
+
+/** Set controls beside a card's title. */
+export function withControls(section, ...controls) {
+  const header = section.querySelector("header");
+  fill(header, el("div", [...header.children]), el("div.row", controls)).classList.add("spread");
+  return section;
+}
 
 export const bullets = (items) =>
   items?.length > 0 &&

@@ -1,8 +1,7 @@
 // Numbers, times and the API's names, in words.
 
 export const MISSING = "–";
-// The relative error within which an exact value meets its budget.
-const ROUNDING = 1e-7;
+const TYPED_DIGITS = 9;
 
 export function number(value, digits = 4) {
   if (value == null) return MISSING;
@@ -16,14 +15,14 @@ export function number(value, digits = 4) {
   return text.replace(/^-/, "−");
 }
 
-/** A budget or a range, to as many digits as anyone types. */
-export const exact = (value) => number(value, 7);
+/** A budget or a range, with every digit that was typed. */
+export const exact = (value) => number(value, 15);
 
 /** A value beside its limit, with enough digits that rounding cannot move it to the other side. */
 export function against(value, limit, digits = 4) {
   if (value == null) return MISSING;
-  const side = (each) => (Math.abs(each - limit) <= ROUNDING * Math.abs(limit) ? 0 : Math.sign(each - limit));
-  while (digits < 12 && side(Number(value.toPrecision(digits))) !== side(value)) digits += 1;
+  const side = (each) => Math.sign(each - limit);
+  while (digits < 15 && side(Number(value.toPrecision(digits))) !== side(value)) digits += 1;
   return number(value, digits);
 }
 
@@ -32,7 +31,10 @@ export const interval = ([low, high]) => `${number(low)} to ${number(high)}`;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 /** Only certainty reads as 100%, and only impossibility as 0%. */
-export const percent = (share) => (share > 0 && share < 1e-4 ? "<0.01%" : `${against(100 * share, 100, 3)}%`);
+export function percent(share) {
+  if (share == null) return MISSING;
+  return share > 0 && share < 1e-4 ? "<0.01%" : `${against(Number((100 * share).toPrecision(12)), 100, 3)}%`;
+}
 
 export function words(name) {
   const spaced = name.replaceAll("_", " ");
@@ -49,26 +51,41 @@ export function duration({ started_at, finished_at }) {
   return seconds < 7200 ? `${number(seconds / 60, 2)} min` : `${number(seconds / 3600, 2)} h`;
 }
 
-/** As in "dose at least 1 and at most 2". */
-export function constraint({ signal, at_least, at_most }) {
-  const sides = [
-    at_least != null && `at least ${exact(at_least)}`,
-    at_most != null && `at most ${exact(at_most)}`,
-  ];
-  return `${signal} ${sides.filter(Boolean).join(" and ")}`;
+/** A number, "logged", or a share of the logged behaviour's value. */
+function limit(value) {
+  if (typeof value === "number") return exact(value);
+  const share = value.logged ?? 1;
+  return `${share === 1 ? "" : `${exact(share)} × `}the logged behaviour's`;
 }
 
-/** A computed constraint in a few digits, rounded the way that keeps it possible to meet. */
-export function loosely({ signal, at_least, at_most }) {
-  const unit = (value) => 10 ** (Math.floor(Math.log10(Math.abs(value))) - 3);
-  const rounded = (value, round) =>
-    value && round(Number((value / unit(value)).toPrecision(12))) * unit(value);
-  return constraint({
-    signal,
-    at_least: rounded(at_least, Math.floor),
-    at_most: rounded(at_most, Math.ceil),
-  });
+/** As in "dose at least 1 and at most 2". In a report, `logged` says that the limit is only an estimate. */
+export function constraint({ signal, logged, ...sides }) {
+  const side = (name) => `${name.replace("_", " ")} ${limit(logged ? { logged } : sides[name])}`;
+  const given = ["at_least", "at_most"].filter((name) => sides[name] != null);
+  return `${signal} ${given.map(side).join(" and ")}`;
 }
+
+/** A computed limit in a few digits, rounded the way that keeps it possible to meet. A typed one stays. */
+export function looseLimit(value, side, digits = 4) {
+  if (value == null || Number(value.toPrecision(TYPED_DIGITS)) === value) return value;
+  const unit = 10 ** (Math.floor(Math.log10(Math.abs(value))) + 1 - digits);
+  const round = side === "at_most" ? Math.ceil : Math.floor;
+  return Number((round(Number((value / unit).toPrecision(12))) * unit).toPrecision(digits));
+}
+
+export const loosened = ({ signal, at_least, at_most }) => ({
+  signal,
+  at_least: looseLimit(at_least, "at_least"),
+  at_most: looseLimit(at_most, "at_most"),
+});
+
+export const criterion = ({ type, gamma, horizon }) =>
+  ({
+    discounted: "Sum",
+    finite_horizon: horizon === 1 ? "A single decision" : `Sum over ${count(horizon, "step")}`,
+    total: "Sum until the episode ends",
+    average: "Long-run mean per step",
+  })[type] + (gamma == null ? "" : `, discounted by ${exact(gamma)} a step`);
 
 export function optionValue(value) {
   if (typeof value === "number" || value == null) return number(value, 6);

@@ -20,22 +20,27 @@ export function field(name, label, control, hint) {
 
 /** Fill a select from [value, label] pairs, and keep the choice if it is still on offer. */
 export function offer(select, choices, chosen = select.value) {
-  fill(
-    select,
-    choices.map(([value, label = value]) => el("option", { value, selected: value === chosen }, label)),
+  const options = choices.map(([value, label = value]) =>
+    el("option", { value, selected: value === chosen }, label),
   );
-  return select;
+  const isSame = (option, at) =>
+    option.value === select.options[at].value && option.text === select.options[at].text;
+  // Filling it again would close a list that has just been opened.
+  const isCurrent =
+    chosen === select.value && options.length === select.options.length && options.every(isSame);
+  return isCurrent ? select : fill(select, options);
 }
 
-export const numberInput = (label, value) =>
-  el("input", { type: "number", step: "any", "aria-label": label, value });
-
-export function numberIn(input, name) {
-  if (Number.isNaN(input.valueAsNumber)) throw new FieldError(name, "Enter a number.");
-  return input.valueAsNumber;
+/** For a choice that must not change by itself: one that is no longer on offer stays, and is marked. */
+export function offerKeeping(select, choices, chosen = select.value) {
+  const lost = chosen && !choices.some(([value]) => value === chosen);
+  return offer(select, lost ? [...choices, [chosen, `${chosen} (not found)`]] : choices, chosen);
 }
 
-export const isBlank = (input) => input.value === "" && !input.validity.badInput;
+export function filled(control, name, message) {
+  if (control.value.trim() === "") throw new FieldError(name, message);
+  return control.value;
+}
 
 export function clearErrors(form) {
   for (const message of form.querySelectorAll(".error")) message.remove();
@@ -58,7 +63,7 @@ function placeOf(form, path) {
 
 /** Show a refusal in the form. Any other error is thrown on, for the page to report. */
 export function showError(form, error) {
-  const refused = error instanceof FieldError || (error instanceof ApiError && error.status !== 401);
+  const refused = error instanceof FieldError || error instanceof ApiError;
   const place = refused && placeOf(form, error.field ?? "");
   if (!place) throw error;
   const named = place.dataset.field !== "";
@@ -67,7 +72,7 @@ export function showError(form, error) {
   place.append(message);
   place.closest("details")?.setAttribute("open", "");
   const controls = [...place.querySelectorAll("input, select, textarea")];
-  const control = controls.find((each) => each.value === "") ?? controls[0];
+  const control = error.control ?? controls.find((each) => each.value === "") ?? controls[0];
   control?.setAttribute("aria-invalid", "true");
   control?.setAttribute("aria-describedby", message.id);
   control?.focus();
@@ -86,17 +91,16 @@ export async function whileBusy(button, work) {
   }
 }
 
-export const actionButton = (kind, label, work, attributes) =>
-  el(
-    `button${kind}`,
-    { type: "button", ...attributes, onclick: (event) => whileBusy(event.currentTarget, work) },
-    label,
-  );
+export function actionButton(kind, label, work, attributes) {
+  // The second half of a double click may land on another button, which has moved under the pointer.
+  const onclick = ({ detail, currentTarget }) => detail < 2 && whileBusy(currentTarget, work);
+  return el(`button${kind}`, { type: "button", ...attributes, onclick }, label);
+}
 
-export function onSubmit(form, work) {
+export function onSubmit(form, work, onError = (error) => showError(form, error)) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     clearErrors(form);
-    whileBusy(form.querySelector("button:not([type])"), work).catch((error) => showError(form, error));
+    whileBusy(form.querySelector("button:not([type])"), work).catch(onError);
   });
 }

@@ -3,4 +3,6 @@
 const root = document.body.dataset.root;
 
 export const withRoot = (address) => (address.startsWith("/") ? root + address : address);
-export const pagePath = () => location.pathname.replace(new RegExp(`^${root}(?=/)`), "");
+
+/** The id in an address such as /jobs/ID/report, ready to go into another address. */
+export const idInAddress = () => encodeURIComponent(document.body.dataset.id);

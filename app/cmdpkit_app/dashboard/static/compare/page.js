@@ -1,89 +1,105 @@
 // Several jobs side by side, named by `?jobs=ID,ID`.
 
-import { get } from "../common/api.js";
-import { draw } from "../common/charts.js";
-import { CurveFeed } from "../common/curve-feed.js";
+import { Chart } from "../charts/chart.js";
+import { CurveFeed } from "../charts/curve-feed.js";
+import { find } from "../common/api.js";
 import { byId, el, fill } from "../common/dom.js";
+import { count } from "../common/format.js";
 import { offer } from "../common/forms.js";
-import { isFinished, shortId } from "../common/jobs.js";
-import { poll } from "../common/polling.js";
+import { inputsOf, isFinished, jobName, shortId } from "../common/jobs.js";
+import { IDLE_MS, poll } from "../common/polling.js";
 import { summary } from "./summary.js";
-import { drawTradeOff } from "./trade-off.js";
+import { tradeOff } from "./trade-off.js";
 
 const MOST_JOBS = 8;
 const PAUSE_MS = 1000;
 
 const asked = [...new Set(new URLSearchParams(location.search).get("jobs")?.split(",").filter(Boolean))];
-const entries = asked.slice(0, MOST_JOBS).map((id, series) => ({ id, series, feed: new CurveFeed() }));
+const all = asked.slice(0, MOST_JOBS).map((id, index) => {
+  const path = `/v1/jobs/${encodeURIComponent(id)}`;
+  return { path, index, feed: new CurveFeed(path) };
+});
+const charts = {
+  "trade-off": new Chart("The objectives and budgets of the table above", ".large"),
+  curves: new Chart("The chosen curve of each job", ".large"),
+};
 let shownStates;
 
-async function update(entry) {
-  if (entry.complete) return;
-  entry.job = await get(`/v1/jobs/${encodeURIComponent(entry.id)}`);
-  entry.name = `${entry.job.algorithm} ${shortId(entry.job)}`;
-  await entry.feed.refresh(entry.job);
-  entry.complete = isFinished(entry.job);
+/** A policy's id is that of an upload, or of the job that returned it. */
+async function policyName(id) {
+  const upload = await find(`/v1/policies/${id}`);
+  const job = !upload && (await find(`/v1/jobs/${id}`));
+  return job ? `From the job ${jobName(job)}` : upload?.name;
 }
 
-function drawCurves() {
-  const measure = byId("measure").value;
-  const traces = entries.map(({ feed, name, series }) => feed.trace(measure, name, series));
-  const layout = { xaxis: { title: "iteration" }, showlegend: true, uirevision: measure };
-  return draw(byId("curves-chart"), traces, layout);
+async function update(entry) {
+  if (entry.job === null) return;
+  const job = (entry.job = await find(entry.path));
+  if (!job || entry.complete) return;
+  entry.name = `${job.algorithm} ${shortId(job)}`;
+  if (!("problem" in entry))
+    Object.assign(entry, await inputsOf(job), { judged: job.policy_id && (await policyName(job.policy_id)) });
+  await entry.feed.refresh(job.attempt);
+  entry.complete = isFinished(job);
 }
 
 /** Show a chart's section if there is anything to choose from, and draw it now and on each choice. */
-function showChart(section, select, names, paint) {
-  const choices = [...new Set(names)];
-  section.hidden = choices.length === 0;
+function showChart(id, names, figureOf) {
+  const [choices, select] = [[...new Set(names)], byId(id).querySelector("select")];
+  byId(id).hidden = choices.length === 0;
   if (choices.length !== select.length)
     offer(
       select,
       choices.map((name) => [name]),
       select.value || "objective",
     );
-  select.onchange = paint;
+  const paint = () => charts[id].draw(figureOf(select.value));
+  select.onchange = () => (charts[id].zoomTo(null), paint());
   if (choices.length) paint();
 }
 
+function showSummary(entries) {
+  const missing = all.length - entries.length;
+  const notices = [
+    asked.length > MOST_JOBS && `Only the first ${MOST_JOBS} of ${asked.length} jobs are shown.`,
+    missing > 0 && `${count(missing, "job")} in this link cannot be found, and may have been deleted.`,
+  ];
+  const nothing = el(
+    "div.card.empty",
+    el("h2", "Nothing to compare"),
+    el("p", "Tick two or more jobs in the list."),
+    el("a.button", { href: "/" }, "See all jobs"),
+  );
+  fill(
+    byId("summary"),
+    notices.map((text) => text && el("p.notice.unsure", text)),
+    entries.length ? summary(entries) : nothing,
+  );
+}
+
 async function refresh() {
-  await Promise.all(entries.map(update));
-  const states = String(entries.map(({ job }) => job.state));
-  if (states !== shownStates) {
-    const cut =
-      asked.length > MOST_JOBS &&
-      el("p.notice.unsure", `Only the first ${MOST_JOBS} of ${asked.length} jobs are shown.`);
-    fill(byId("summary"), cut, summary(entries));
-  }
+  const wereComplete = all.every((entry) => entry.complete || entry.job === null);
+  await Promise.all(all.map(update));
+  const [entries, states] = [all.filter(({ job }) => job), String(all.map(({ job }) => job?.state))];
+  if (wereComplete && states === shownStates) return IDLE_MS;
+  if (states !== shownStates) showSummary(entries);
   shownStates = states;
   const scored = entries.filter(({ job }) => job.policy_rows != null);
   const signals = scored.flatMap(({ job }) => job.result.certificate.constraints.map((each) => each.signal));
-  showChart(byId("trade-off"), byId("signal"), signals, () =>
-    drawTradeOff(byId("trade-off-chart"), scored, byId("signal").value),
-  );
+  showChart("trade-off", signals, (signal) => tradeOff(scored, signal));
   showChart(
-    byId("curves"),
-    byId("measure"),
+    "curves",
     entries.flatMap(({ feed }) => feed.measures),
-    drawCurves,
+    (measure) => ({
+      x: { title: "iteration", whole: true },
+      series: entries.map(({ feed, name, index }) => feed.series(measure, name, index)),
+      showLegend: true,
+    }),
   );
-  return entries.every((entry) => entry.complete) ? null : PAUSE_MS;
+  return PAUSE_MS;
 }
 
-export async function start() {
-  try {
-    if (entries.length) return await poll(refresh);
-  } catch (error) {
-    if (error.status !== 404) throw error;
-  }
-  const about = el("p", "A job in this link is missing, or none was named. Tick two or more in the list.");
-  fill(
-    byId("summary"),
-    el(
-      "div.card.empty",
-      el("h2", "Nothing to compare"),
-      about,
-      el("a.button", { href: "/" }, "See all jobs"),
-    ),
-  );
+export function start() {
+  for (const [id, chart] of Object.entries(charts)) byId(id).querySelector("header").after(chart.node);
+  return poll(refresh);
 }

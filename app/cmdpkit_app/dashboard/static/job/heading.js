@@ -1,11 +1,13 @@
 // The top of a job's page: its name, what can be done to it, and the verdict.
 
 import { remove } from "../common/api.js";
-import { byId, el, fill, icon } from "../common/dom.js";
+import { byId, el, fill } from "../common/dom.js";
 import { duration, when } from "../common/format.js";
 import { actionButton } from "../common/forms.js";
 import { cancelJob, finding, isFinished, jobName, shortId, STATES } from "../common/jobs.js";
 import { withRoot } from "../common/root.js";
+import { banner, verdictBanner } from "../result/verdict.js";
+import { fileLink, policyAddress } from "./downloads.js";
 
 const WITHOUT_RESULT = {
   queued: "The job is waiting for a free worker.",
@@ -14,44 +16,29 @@ const WITHOUT_RESULT = {
   cancelled: "The job was cancelled, so there is no policy and no verdict.",
 };
 
-const STOPPED_EARLY = "The search stopped early, so a better policy may exist. See the notes below.";
-
 const progress = el("progress", { "aria-label": "Progress" });
 let shownState;
 
-function banner({ label, tone, symbol }, sentence, ...more) {
-  const text = el("div.stack.tight", el("h2", label), el("p.sentence", sentence), more);
-  fill(byId("verdict"), el(`section.verdict.${tone}`, { "aria-label": "Verdict" }, icon(symbol), text));
-}
-
-function showVerdict(job) {
-  if (!job.result) {
-    const detail = job.state === "running" ? progress : job.error && el("p", `Reason: ${job.error}`);
-    return banner(STATES[job.state], WITHOUT_RESULT[job.state], detail);
-  }
-  const [sentence, ...rest] = job.result.certificate.reason.split(/(?<=\.) (?=[A-Z])/);
-  banner(
-    finding(job),
-    sentence,
-    rest.length > 0 && el("p", rest.join(" ")),
-    job.outcome === "limit_reached" && job.result.plan?.stopped_early !== false && el("p", STOPPED_EARLY),
-  );
+function stateBanner(job) {
+  const detail = job.state === "running" ? progress : job.error && el("p", `Reason: ${job.error}`);
+  return banner(STATES[job.state], WITHOUT_RESULT[job.state], detail);
 }
 
 async function deleteJob(job) {
-  if (!confirm("Delete this job, with its policy, certificate and curves? This cannot be undone.")) return;
+  if (!confirm("Delete this job, with its policies, certificate, curves and trial? This cannot be undone."))
+    return;
   await remove(`/v1/jobs/${job.id}`);
   location.assign(withRoot("/"));
 }
 
 function actions(job) {
   if (!isFinished(job)) return actionButton("", "Cancel the job", () => cancelJob(job));
-  const href = `/v1/jobs/${job.id}/policy?format=csv`;
   const kind = job.verdict === "certified" ? ".primary" : "";
   return [
     actionButton("", "Delete", () => deleteJob(job)),
-    job.policy_rows != null &&
-      el(`a.button${kind}`, { href, download: true }, icon("download"), "Download the policy"),
+    el("a.button", { href: `/new?job=${job.id}` }, "Change the question"),
+    job.result && el("a.button", { href: `/jobs/${job.id}/report` }, "Report"),
+    job.policy_rows != null && fileLink("Download the policy", policyAddress(job), true, kind),
   ];
 }
 
@@ -68,13 +55,5 @@ export function showHeading(job) {
     took && ` · took ${took}`,
   );
   fill(byId("actions"), actions(job));
-  showVerdict(job);
-}
-
-export function showMissing() {
-  const about = el("p", "It may have been deleted, or the link may be wrong.");
-  fill(
-    byId("page"),
-    el("div.card.empty", el("h1", "No such job"), about, el("a.button", { href: "/" }, "See all jobs")),
-  );
+  fill(byId("verdict"), job.result ? verdictBanner(job) : stateBanner(job));
 }

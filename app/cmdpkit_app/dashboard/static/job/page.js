@@ -1,76 +1,97 @@
 // A job's page: the verdict first, then the evidence for it, then the fine print.
 
-import { find, get } from "../common/api.js";
-import { byId, el, fill } from "../common/dom.js";
-import { isFinished } from "../common/jobs.js";
-import { poll } from "../common/polling.js";
-import { pagePath } from "../common/root.js";
-import { adviceCard, nearestBudgetsCard, thinDataCard } from "./advice.js";
-import { behaviourCard } from "./behaviour.js";
-import { budgetsCard } from "./budgets.js";
-import { Curves } from "./curves.js";
-import { figures } from "./figures.js";
-import { assumptionsCard, downloadsCard, settingsCard } from "./fine-print.js";
-import { frontierCard } from "./frontier.js";
-import { showHeading, showMissing } from "./heading.js";
-import { policyCard } from "./policy.js";
+import { Curves } from "../charts/curves.js";
+import { find } from "../common/api.js";
+import { byId, el, fill, pair, showMissing } from "../common/dom.js";
+import { count } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { budgetsOf, inputsOf, isFinished, VERDICTS } from "../common/jobs.js";
+import { IDLE_MS, poll } from "../common/polling.js";
+import { idInAddress } from "../common/root.js";
+import { behaviourCard } from "../result/behaviour.js";
+import { bestGuessCard } from "../result/best-guess.js";
+import { jobBudgetsCard } from "../result/budgets.js";
+import { figures } from "../result/figures.js";
+import { assumptionsCard, questionCard } from "../result/fine-print.js";
+import { adviceCard, thinDataCard } from "./advice.js";
+import { downloadsCard } from "./downloads.js";
+import { frontierCard, frontierOffer } from "./frontier.js";
+import { showHeading } from "./heading.js";
+import { PolicySection } from "./policy.js";
 import { verifyCard } from "./verify.js";
 
 const PAUSE_MS = 100;
 
-const path = `/v1${pagePath()}`;
-const curves = new Curves();
-let inputs, shownState;
+const path = `/v1/jobs/${idInAddress()}`;
+const curves = new Curves(
+  path,
+  "The solver's working figures. They are about its candidates, and no part of the verdict.",
+);
+let inputs, shownState, curvesAreWhole;
 
-/** A finished job can outlive its problem and its dataset, so either may be null. */
-async function loadInputs(job) {
-  const [problem, dataset] = await Promise.all([
-    find(`/v1/problems/${job.problem_id}`),
-    job.dataset_id && find(`/v1/datasets/${job.dataset_id}`),
-  ]);
-  return { problem, dataset };
+function findings(view) {
+  const policy = view.job.policy_rows != null && new PolicySection(view);
+  const showGuess = el(
+    "div",
+    actionButton(".small", "Show the best guess", () => policy.choose("best_guess")),
+  );
+  const evidence = [
+    jobBudgetsCard(view, (report) => frontierOffer(view, report)),
+    adviceCard(view),
+    behaviourCard(view),
+    bestGuessCard(view, showGuess),
+    thinDataCard(view),
+  ].filter(Boolean);
+  return [
+    figures(view),
+    frontierCard(view, (which) => policy.choose(which)),
+    [0, 2, 4].map((at) => pair(evidence.slice(at, at + 2))),
+    policy.node,
+  ];
 }
 
 function showBody(view) {
-  const { result } = view.job;
-  const pair = (...cards) => el("div.columns", cards);
-  const evidence =
-    result &&
-    [budgetsCard, adviceCard, behaviourCard, thinDataCard].map((make) => make(view)).filter(Boolean);
-  fill(
-    byId("findings"),
-    result && [
-      figures(view),
-      frontierCard(view),
-      nearestBudgetsCard(view),
-      pair(...evidence.slice(0, 2)),
-      pair(...evidence.slice(2)),
-    ],
-  );
+  const { job } = view;
+  fill(byId("findings"), job.result && findings(view));
   fill(
     byId("details"),
-    result && [policyCard(view), verifyCard(view), assumptionsCard(view)],
-    pair(settingsCard(view), result && downloadsCard(view)),
+    job.result && [verifyCard(view), assumptionsCard(view)],
+    pair(questionCard(view), isFinished(job) && downloadsCard(view)),
   );
+}
+
+const unlessImpossible = (error) => (error.status === 409 ? null : Promise.reject(error));
+
+/** What happened in use outranks what the log foretold, so it stands beside the verdict. */
+async function showTrial(job, problem) {
+  if (job.policy_rows == null || problem?.criterion.type === "average") return;
+  const { episodes, verdict, certificate } =
+    (await find(`${path}/trial`, { max_points: 1 }).catch(unlessImpossible)) ?? {};
+  const text = episodes > 0 ? `In use, over ${count(episodes, "episode")}: ${certificate.reason} ` : "";
+  if (text === (byId("in-use").firstChild?.firstChild.data ?? "")) return;
+  const link = el("a", { href: `/jobs/${job.id}/trial` }, "See the trial");
+  fill(byId("in-use"), text && el(`p.notice.${VERDICTS[verdict].tone}`, text, link));
 }
 
 async function refresh() {
   // The service holds the call for a second, but answers the moment that the job ends.
-  const job = await get(path, {}, shownState && { Prefer: "wait=1" });
+  const job = await find(path, {}, shownState && { Prefer: "wait=1" });
+  if (!job) return showMissing("No such job");
   showHeading(job);
-  inputs ??= await loadInputs(job);
-  const view = { job, ...inputs };
-  if (job.state !== shownState) showBody(view);
+  inputs ??= await inputsOf(job);
+  const { problem } = inputs;
+  if (job.state !== shownState) showBody({ job, ...inputs });
   shownState = job.state;
-  await curves.refresh(view);
-  return isFinished(job) ? null : PAUSE_MS;
+  const objective = problem?.maximize ?? problem?.minimize ?? job.objective?.signal ?? "";
+  if (job.started_at && !curvesAreWhole)
+    await curves.refresh({ attempt: job.attempt, objective, budgets: budgetsOf(job, problem) });
+  curvesAreWhole = isFinished(job);
+  await showTrial(job, problem);
+  // A finished job is still asked after, since it may be deleted or the session may end.
+  return isFinished(job) ? IDLE_MS : PAUSE_MS;
 }
 
-export async function start() {
-  try {
-    await poll(refresh);
-  } catch (error) {
-    if (error.status !== 404) throw error;
-    showMissing();
-  }
+export function start() {
+  byId("details").before(curves.node);
+  return poll(refresh);
 }

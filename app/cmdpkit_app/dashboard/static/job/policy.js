@@ -1,84 +1,87 @@
-// The policy, a page at a time, as a table and a heat map. The service does the searching.
+// One of the job's policies: its own, the best guess, or a corner of a frontier from a log.
 
-import { get } from "../common/api.js";
-import { chartArea } from "../common/charts.js";
-import { card, el, fill, table } from "../common/dom.js";
-import { count, number, percent } from "../common/format.js";
+import { address } from "../common/api.js";
+import { card, el, fill, withControls } from "../common/dom.js";
+import { constraint, looseLimit, number, percent } from "../common/format.js";
+import { offer } from "../common/forms.js";
 import { badge, VERDICTS } from "../common/jobs.js";
-import { Pager } from "../common/pager.js";
-import { drawHeatMap } from "./heat-map.js";
+import { patiently } from "../common/polling.js";
+import { changesCard } from "../result/changes.js";
+import { firstPage, HOW_TO_USE } from "../result/policy-table.js";
+import { isRules, rulesTree } from "../result/rules.js";
+import { fileLink, policyAddress } from "./downloads.js";
+import { statePolicy } from "./state-policy.js";
+import { tryCard } from "./try-case.js";
 
-const PAGE_ROWS = 200;
-const TYPING_MS = 150;
-
-const chance = ({ action, probability }) =>
-  el(
-    "div.chance",
-    el("span", action),
-    el("progress", { value: probability, "aria-hidden": "true" }),
-    el("span.number", percent(probability)),
-  );
-
-const COLUMNS = [
-  { title: "State", cell: ([state]) => state },
-  {
-    title: "Action, and how often to take it",
-    cell: ([, rows]) => rows.toSorted((one, other) => other.probability - one.probability).map(chance),
-  },
-];
+/** By the API's name for each, its title and what must be said when it is shown. */
+function alternativesOf({ best_guess, frontier, certificate }) {
+  const found = new Map();
+  const warning = "This is the best guess. It is not certified, and the verdict above is not about it.";
+  if (best_guess) found.set("best_guess", { title: "The best guess (not certified)", warning });
+  for (const [at, { bound }] of frontier?.corners.entries() ?? []) {
+    if (bound == null) continue;
+    const title = constraint({ signal: frontier.signal, [frontier.side]: looseLimit(bound, frontier.side) });
+    const warning =
+      `This policy keeps ${title}, with ${percent(certificate.confidence)} confidence. ` +
+      "The verdict above is about the job's own policy and budget.";
+    found.set(`corner-${at}`, { title: `Frontier: ${title}`, warning });
+  }
+  return found;
+}
 
 function rounded({ objective, certificate }) {
   const text = `Taking only the likeliest action in each state is a different policy, with ${objective.signal} ${number(objective.value)}: `;
   return el("p.notice.plain", text, badge(VERDICTS[certificate.verdict]));
 }
 
-export function policyCard({ job, problem }) {
-  if (job.policy_rows == null) return null;
-  const horizon = problem?.criterion.horizon;
-  const search = el("input", {
-    type: "search",
-    placeholder: "Search the states",
-    "aria-label": "Search the states",
-  });
-  const step = el("input", { type: "number", min: 0, max: horizon && horizon - 1, value: 0, required: true });
-  const stepField = el("label.row", { hidden: true }, "Step", step);
-  const [listing, heatMap] = [
-    el("div"),
-    chartArea("The policy as a heat map of the table's probabilities", ".large"),
-  ];
-  const pager = new Pager(load);
-  let newestRequest = 0;
-  let typing;
+export class PolicySection {
+  #view;
+  #alternatives;
+  #newestRequest = 0;
+  #select = el("select", { "aria-label": "Policy to show", onchange: () => this.#show() });
+  #body = el("div.stack", el("p.muted.loading", "Loading…"));
+  #tools = el("div.row");
+  #after = el("div.columns");
 
-  async function load() {
-    if (!step.reportValidity()) return;
-    const request = ++newestRequest;
-    const query = { limit: PAGE_ROWS, cursor: pager.cursor, search: search.value.trim(), step: step.value };
-    const { rows, total, next_cursor } = await get(`/v1/jobs/${job.id}/policy`, query);
-    if (request !== newestRequest) return;
-    if (rows[0]?.step != null) stepField.hidden = false;
-    const byState = [...Map.groupBy(rows, (row) => row.state)];
+  constructor(view) {
+    this.#view = view;
+    this.#alternatives = alternativesOf(view.job.result);
+    const others = [...this.#alternatives].map(([which, { title }]) => [which, title]);
+    offer(this.#select, [["", "The job's own policy"], ...others]).hidden = others.length === 0;
+    const section = card("Policy", HOW_TO_USE, this.#body);
+    this.node = el("div.stack", withControls(section, this.#select, this.#tools), this.#after);
+    this.#show();
+  }
+
+  choose(which) {
+    this.#select.value = which;
+    this.#select.focus({ preventScroll: true });
+    this.node.scrollIntoView();
+    return this.#show();
+  }
+
+  async #show() {
+    const [view, which, request] = [this.#view, this.#select.value, ++this.#newestRequest];
+    const { job, problem } = view;
+    // Until the new one has come, the old one must not stand under its name.
+    for (const part of [this.#tools, this.#after]) fill(part);
+    fill(this.#body, el("p.muted.loading", "Loading…"));
+    const page = await patiently(() => firstPage(job, which));
+    if (request !== this.#newestRequest) return;
     fill(
-      listing,
-      rows.length ? table(COLUMNS, byState) : el("p.muted", { role: "status" }, "No state matches."),
+      this.#tools,
+      which && fileLink("Download this policy", policyAddress(job, which)),
+      problem?.criterion.type !== "average" &&
+        el("a.button", { href: address(`/jobs/${job.id}/trial`, { which }) }, "Watch it in use"),
     );
-    pager.show(next_cursor, `Page ${pager.page}: ${number(rows.length)} of ${count(total, "row")}`);
-    heatMap.hidden = rows.length === 0;
-    if (rows.length) await drawHeatMap(heatMap, byState);
+    fill(
+      this.#body,
+      which && el("p.notice.unsure", this.#alternatives.get(which).warning),
+      isRules(page.rows) ? rulesTree(page.rows) : statePolicy(view, which, page),
+      !which && job.result.rounded && rounded(job.result.rounded),
+    );
+    fill(this.#after, tryCard(view, which, page.rows));
+    const changes = await changesCard(view, which);
+    if (changes && request === this.#newestRequest) this.#after.append(changes);
   }
-
-  function oninput() {
-    clearTimeout(typing);
-    typing = setTimeout(() => load(pager.reset()), TYPING_MS);
-  }
-
-  load();
-  return card(
-    "Policy",
-    "Where a state has several actions, draw one at random with these chances. The verdict is not about any other way of choosing.",
-    el("div.row", { oninput }, search, stepField),
-    el("div.chart-and-table.policy", listing, heatMap),
-    pager.node,
-    job.result.rounded && rounded(job.result.rounded),
-  );
 }

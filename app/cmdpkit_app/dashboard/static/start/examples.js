@@ -4,9 +4,11 @@ import { get, post } from "../common/api.js";
 import { byId, el, fill } from "../common/dom.js";
 import { actionButton } from "../common/forms.js";
 import { runJob } from "../common/jobs.js";
+import { patiently } from "../common/polling.js";
 
 function example({ name, title, description, algorithm }) {
-  const run = async () => runJob(await post(`/v1/examples/${name}`));
+  let request;
+  const run = async () => runJob((request ??= await post(`/v1/examples/${name}`)));
   const button = actionButton("", "Run", run, { "aria-label": `Run: ${title}` });
   return el(
     "div.card.stack",
@@ -17,6 +19,6 @@ function example({ name, title, description, algorithm }) {
 }
 
 export async function showExamples() {
-  const { items } = await get("/v1/examples");
+  const { items } = await patiently(() => get("/v1/examples"));
   fill(byId("examples"), items.map(example));
 }

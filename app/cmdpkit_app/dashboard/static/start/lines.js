@@ -10,7 +10,15 @@ export class Lines {
     Object.assign(this, { name, make, area: byId(name).querySelector(".lines") });
     byId(name)
       .querySelector(".add")
-      .addEventListener("click", () => this.#add().querySelector("input, select").focus());
+      .addEventListener("click", () => {
+        const line = this.#add();
+        this.#announce();
+        line.querySelector("input, select").focus();
+      });
+  }
+
+  #announce() {
+    this.area.dispatchEvent(new Event("change", { bubbles: true }));
   }
 
   set(values) {
@@ -34,7 +42,7 @@ export class Lines {
       this.#lines = this.#lines.filter((line) => line.node !== node);
       node.remove();
       byId(this.name).querySelector(".add").focus();
-      this.area.dispatchEvent(new Event("change", { bubbles: true }));
+      this.#announce();
     };
     const node = el(
       "div.field.line",

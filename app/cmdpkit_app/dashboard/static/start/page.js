@@ -1,145 +1,181 @@
-// From a file to a running job, with no code: the file, its columns, then the question.
+// From a file, or from what is stored, to a running job with no code.
 
-import { get, remove, upload } from "../common/api.js";
+import { find, get, remove, upload } from "../common/api.js";
 import { byId, fill } from "../common/dom.js";
-import { clearErrors, FieldError, onSubmit, showError } from "../common/forms.js";
-import { runJob } from "../common/jobs.js";
-import { readAlgorithm, showAlgorithms } from "./algorithm.js";
+import { FieldError, onSubmit, showError } from "../common/forms.js";
+import { inputsOf } from "../common/jobs.js";
+import { patiently } from "../common/polling.js";
+import { keepWork } from "../common/session.js";
+import { TableStep } from "../upload/table-step.js";
+import { loadAlgorithm, showAlgorithms } from "./algorithm.js";
 import { showExamples } from "./examples.js";
-import { kindOf, onFiles, showSample } from "./file.js";
-import { askForLastRow, readMapping, showMapping } from "./mapping.js";
-import { loadSpec, readSpec, showQuestion } from "./question.js";
-import { INLINE_MODEL, logSource, modelSource } from "./sources.js";
+import { forgetUnedited, loadSpec, showQuestion } from "./question.js";
+import { INLINE_MODEL, logSource, modelSource, withStoredModel } from "./sources.js";
+import { pick, showStored } from "./stored.js";
+import { submit } from "./submit.js";
 
-let table; // The dropped table and its preview.
+let tableStep;
+let data; // The log or the model that the user gave.
+let problem; // The stored problem that the form was filled from: its id, info and spec.
 let specFile; // A problem's JSON file. It is sent as it is, in place of the form's answers.
-let source; // What the question is asked of.
+let source; // What the question is asked of, which follows from those three.
+let awaitsLog; // The earlier job read a log that is gone, so its model alone would be another question.
 let unusedDataset; // Uploaded from this page, and not yet part of any job.
-let revision = 0; // Rises when the table or its columns change, which makes a reply on its way stale.
+let revision = 0; // Rises when the data changes, which makes a reply on its way stale.
 
-function ask(next) {
-  source = next;
+function showSource() {
+  const hasStoredModel = problem?.info.transitions != null && !data?.model && !specFile;
+  const isReady = data || (hasStoredModel && !tableStep.table && !awaitsLog);
+  source = !isReady ? null : hasStoredModel ? withStoredModel(problem, data) : data;
+  byId("try").hidden = Boolean(data || problem || specFile || tableStep.table);
+  byId("needs-data").hidden = Boolean(!problem || source || tableStep.table);
+  byId("spec").hidden = specFile != null;
+  byId("spec-file").hidden = specFile == null;
+  fill(byId("spec-name"), specFile?.name);
+  byId("question").hidden = true;
+  if (!source) return;
   showAlgorithms(source);
   showQuestion(source);
 }
 
-function withdrawQuestion() {
-  byId("question").hidden = true;
-  if (unusedDataset) remove(`/v1/datasets/${unusedDataset.id}`);
+function discardUnused() {
+  if (unusedDataset) remove(`/v1/datasets/${unusedDataset.id}`).catch(() => {});
   unusedDataset = null;
+}
+
+function useData(next) {
+  // A file that held its own model goes with that model.
+  if (data === INLINE_MODEL && next !== data) specFile = null;
+  discardUnused();
+  data = next;
+  if (next?.dataset?.id !== byId("stored-log").value) byId("stored-log").value = "";
+  showSource();
   return ++revision;
 }
 
-function useSpec(file) {
-  specFile = file;
-  byId("spec").hidden = file != null;
-  byId("spec-file").hidden = file == null;
-  fill(byId("spec-name"), file?.name);
+/** A "table", a problem's "spec", or a whole "problem" with its model inside. The service does the real reading. */
+async function kindOf(file) {
+  const text = /\.json$/i.test(file.name) ? await file.text() : "";
+  if (!/"criterion"\s*:/.test(text)) return "table";
+  return /"transitions"\s*:\s*\[/.test(text) ? "problem" : "spec";
 }
 
-function forgetSource() {
-  // A file that held its own model goes with that model.
-  if (source === INLINE_MODEL) useSpec(null);
-  source = null;
-  byId("mapping").hidden = true;
-  showSample(null);
-  return withdrawQuestion();
-}
-
-async function takeTable(file) {
-  const asked = forgetSource();
-  showSample(file);
-  const preview = await upload("/v1/datasets/preview", { file });
-  if (asked !== revision) return;
-  table = { file, preview };
-  showSample(file, preview);
-  showMapping(preview);
-}
-
-function takeSpec(file) {
-  if (source === INLINE_MODEL) forgetSource();
-  useSpec(file);
-}
-
-function takeProblem(file) {
-  forgetSource();
-  useSpec(file);
-  ask(INLINE_MODEL);
-}
-
-async function takeFiles(files) {
-  const takers = { table: takeTable, spec: takeSpec, problem: takeProblem };
-  clearErrors(byId("file-step"));
-  try {
-    const kinds = await Promise.all(files.map(kindOf));
-    if (files.length > 1 && String(kinds.toSorted()) !== "spec,table") {
-      throw new FieldError("file", "Drop one table, with or without a problem's JSON file.");
-    }
-    for (const [at, file] of files.entries()) await takers[kinds[at]](file);
-    byId("try").hidden = true;
-  } catch (error) {
-    if (byId("mapping").hidden) showSample(null);
-    showError(byId("file-step"), error);
+async function tablesAmong(files) {
+  const kinds = await Promise.all(files.map(kindOf));
+  const [tables, specs] = [true, false].map((isTable) =>
+    files.filter((_, at) => (kinds[at] === "table") === isTable),
+  );
+  if (specs.length > 1 || (kinds.includes("problem") && files.length > 1))
+    throw new FieldError("file", "Drop one problem's JSON file, with tables only if it holds no model.");
+  if (specs.length === 0) return tables;
+  if (data === INLINE_MODEL) useData(null);
+  specFile = specs[0];
+  if (kinds[0] !== "problem") showSource();
+  else {
+    tableStep.clear();
+    useData(INLINE_MODEL);
   }
+  return tables;
 }
 
-async function takeColumns() {
-  const asked = withdrawQuestion();
-  const { kind, columns, last_row } = readMapping();
-  if (kind === "model") return ask(modelSource(table, columns));
-  const parts = { file: table.file, columns: JSON.stringify(columns), last_row };
-  const dataset = await upload("/v1/datasets", parts).catch((error) => {
-    if (error.field === "last_row") askForLastRow();
-    throw error;
-  });
-  if (asked !== revision) return remove(`/v1/datasets/${dataset.id}`);
-  unusedDataset = dataset;
-  ask(logSource(dataset));
+async function onColumns(table) {
+  const asked = useData(null);
+  if (table.kind === "model") {
+    if (table.files.length > 1) throw new FieldError("kind", "A model must be one file.");
+    useData(modelSource(table));
+  } else {
+    const dataset = await upload("/v1/datasets", {
+      file: table.files,
+      extends: byId("extends").value,
+      ...table.parts,
+    });
+    if (asked !== revision) return remove(`/v1/datasets/${dataset.id}`);
+    useData(logSource(dataset, table.signals));
+    unusedDataset = dataset;
+  }
+  byId("question-title").focus();
+}
+
+async function pickLog({ target: { value: id } }) {
+  tableStep.clear();
+  const asked = useData(null);
+  byId("stored-log").value = id;
+  const dataset = id && (await get(`/v1/datasets/${id}`));
+  if (dataset && asked === revision) useData(logSource(dataset));
+}
+
+/** `constraints` stand in for the problem's own, as a job's option may. */
+async function pickProblem(id, constraints) {
+  byId("question").hidden = true;
+  const [info, spec] = id
+    ? await Promise.all([get(`/v1/problems/${id}`), get(`/v1/problems/${id}/spec`)])
+    : [];
+  if (id !== byId("stored-problem").value) return;
+  problem = id ? { id, info, spec } : null;
+  if (data === INLINE_MODEL) useData(null);
+  specFile = null;
+  if (id) loadSpec({ ...spec, constraints: constraints ?? spec.constraints });
+  else forgetUnedited();
+  showSource();
+}
+
+/** Start from all that an earlier job was asked. */
+async function askAgain(jobId) {
+  byId("try").hidden = true;
+  const job = await find(`/v1/jobs/${encodeURIComponent(jobId)}`);
+  if (!job) return fill(byId("gone"), "That job cannot be found, so the form is empty.");
+  const { problem: info, dataset } = await inputsOf(job);
+  const policy =
+    job.policy_id &&
+    ((await find(`/v1/policies/${job.policy_id}`)) ?? (await find(`/v1/jobs/${job.policy_id}`)));
+  const gone = [
+    !info && "problem",
+    job.dataset_id && !dataset && "log",
+    job.policy_id && !policy && "policy",
+  ].filter(Boolean);
+  fill(
+    byId("gone"),
+    gone.length > 0 && `Deleted since that job ran, and needed again: its ${gone.join(" and its ")}.`,
+  );
+  byId("asking-again").hidden = !job.dataset_id;
+  awaitsLog = job.dataset_id != null;
+  loadAlgorithm(job);
+  if (policy) pick("stored-policy", policy);
+  if (info) pick("stored-problem", info);
+  await pickProblem(info?.id ?? "", job.options.constraints);
+  if (dataset) pick("stored-log", dataset);
+  useData(dataset && logSource(dataset));
 }
 
 async function run() {
-  const spec = specFile ?? JSON.stringify(readSpec());
-  const { policyFile, ...request } = readAlgorithm();
-  const stored = [];
-  async function store(path, parts) {
-    const { id } = await upload(path, parts);
-    stored.push(`${path}/${id}`);
-    return id;
-  }
+  const dataset = unusedDataset;
   try {
-    const policy_id = policyFile && (await store("/v1/policies", { file: policyFile }));
-    const problem_id = await store("/v1/problems", { spec, ...source.model });
-    await runJob({ ...request, problem_id, policy_id, dataset_id: source.dataset?.id });
-    unusedDataset = null;
+    await submit({ source, specFile, problem }, () => (unusedDataset = null));
   } catch (error) {
-    // A refused job leaves nothing behind.
-    await Promise.allSettled(stored.map(remove));
+    if (!error.passing && dataset === data?.dataset) unusedDataset = dataset;
     throw error;
   }
 }
 
-/** Start from an earlier job's log and question. */
-async function askAgain(jobId) {
-  byId("file-step").hidden = byId("try").hidden = true;
-  const job = await get(`/v1/jobs/${encodeURIComponent(jobId)}`);
-  const [spec, dataset] = await Promise.all([
-    get(`/v1/problems/${job.problem_id}/spec`),
-    get(`/v1/datasets/${job.dataset_id}`),
-  ]);
-  byId("asking-again").hidden = false;
-  ask(logSource(dataset));
-  loadSpec(spec);
+function showRefusal(error) {
+  if (specFile && error.staleFile === specFile) return showError(byId("file-step"), error);
+  const isAboutTable = error.staleFile || /^(transitions|columns)/.test(error.field);
+  if (!(isAboutTable && tableStep.showError(error))) showError(byId("question"), error);
 }
 
 export function start() {
-  onSubmit(byId("question"), run);
-  const earlier = new URLSearchParams(location.search).get("job");
-  if (earlier) return askAgain(earlier);
-  onFiles(takeFiles);
-  onSubmit(byId("mapping"), takeColumns);
-  byId("mapping").addEventListener("change", withdrawQuestion);
+  keepWork();
+  tableStep = new TableStep({ tablesAmong, onColumns, onChange: () => useData(null) });
+  onSubmit(byId("question"), run, showRefusal);
+  byId("stored-log").addEventListener("change", pickLog);
+  byId("stored-problem").addEventListener("change", ({ target }) => pickProblem(target.value));
+  byId("policy").addEventListener("change", () => (byId("stored-policy").value = ""));
+  byId("stored-policy").addEventListener("change", () => (byId("policy").value = ""));
+  byId("drop-spec").addEventListener("click", () =>
+    data === INLINE_MODEL ? useData(null) : showSource((specFile = null)),
+  );
   // A log that no job used is not left behind on the service.
-  window.addEventListener("pagehide", withdrawQuestion);
-  byId("drop-spec").addEventListener("click", () => location.reload());
-  return showExamples();
+  window.addEventListener("pagehide", discardUnused);
+  const earlier = new URLSearchParams(location.search).get("job");
+  return Promise.all([earlier && patiently(() => askAgain(earlier)), showExamples(), showStored()]);
 }

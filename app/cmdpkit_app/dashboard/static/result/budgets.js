@@ -1,10 +1,9 @@
-// Each constraint's value and bound, drawn against its budget. Plain elements, so that they appear at once.
+// Each constraint's value and bound, drawn against its budget.
 
-import { roomAround } from "../common/charts.js";
+import { roomAround } from "../charts/axes.js";
 import { card, el, firstFew } from "../common/dom.js";
-import { against, constraint, exact, number } from "../common/format.js";
-import { actionButton } from "../common/forms.js";
-import { badge, runJob, sideOf, VERDICTS } from "../common/jobs.js";
+import { constraint } from "../common/format.js";
+import { badge, limitText, reported, sideOf, VERDICTS } from "../common/jobs.js";
 
 const SHOWN_AT_FIRST = 5;
 const WORST_FIRST = ["violated", "not_certified", "certified"];
@@ -31,7 +30,11 @@ function gauge(report, marks) {
     el("div.forbidden", { style: between(at(limit), edge) }),
     bounded &&
       el("div.span", { style: between(at(report.value), report.bound == null ? edge : at(report.bound)) }),
-    el("div.limit", { style: { left: `${at(limit)}%` } }, el("span", `budget ${exact(limit)}`)),
+    el(
+      "div.limit",
+      { style: { left: `${at(limit)}%` } },
+      el("span", `budget ${report.logged ? "about " : ""}${limitText(report)}`),
+    ),
     known.toReversed().map(({ kind, value }) => el(`div.mark.${kind}`, { style: { left: `${at(value)}%` } })),
   );
 }
@@ -47,26 +50,8 @@ function marksOf(report, { certificate, behaviour }) {
   ].filter(Boolean);
 }
 
-function price(report, job) {
-  const { signal, shadow_price } = report;
-  const about = shadow_price
-    ? `Loosening it improves ${job.result.objective.signal} by ${number(shadow_price)} a unit, at first.`
-    : "Loosening it would gain nothing.";
-  const options = {
-    signal,
-    side: sideOf(report).sign > 0 ? "at_most" : "at_least",
-    constraints: job.options.constraints,
-  };
-  const trace = () => runJob({ algorithm: "frontier", problem_id: job.problem_id, options });
-  return el(
-    "div.spread",
-    el("p.hint", about),
-    job.result.frontier?.signal !== signal && actionButton(".small", "Trace the frontier", trace),
-  );
-}
-
-function budget(report, job) {
-  const marks = marksOf(report, job.result);
+function budget(report, result, footer) {
+  const marks = marksOf(report, result);
   const verdict = VERDICTS[report.verdict];
   const entry = ({ kind, label, value, absent }) =>
     el(
@@ -74,29 +59,29 @@ function budget(report, job) {
       el(`span.mark.${kind}`),
       label,
       " ",
-      el("strong", value == null ? absent : against(value, sideOf(report).limit)),
+      el("strong", value == null ? absent : reported(value, report)),
     );
   return el(
     `div.budget.stack.tight.${verdict.tone}`,
     el("div.spread", el("h3", constraint(report)), badge(verdict)),
     gauge(report, marks),
     el("p.key", marks.map(entry)),
-    report.shadow_price != null && price(report, job),
+    footer?.(report),
   );
 }
 
-export function budgetsCard({ job }) {
-  const { constraints, basis } = job.result.certificate;
-  if (job.policy_rows == null || constraints.length === 0) return null;
+/** `result` has a `certificate`, and `footer(report)` may add something under each budget. */
+export function budgetsCard(result, about, { footer, shown = SHOWN_AT_FIRST } = {}) {
   const rank = (report) => WORST_FIRST.indexOf(report.verdict);
+  const reports = result.certificate.constraints.toSorted((one, other) => rank(one) - rank(other));
+  const draw = (report) => budget(report, result, footer);
+  return reports.length > 0 && card("Budgets", about, firstFew(reports, shown, draw));
+}
+
+export function jobBudgetsCard({ job }, footer, shown) {
   const about =
-    basis === "model"
+    job.result.certificate.basis === "model"
       ? "The policy's expected value must stay clear of the hatching."
-      : "The bound, the worst that the log cannot rule out, must stay clear of the hatching.";
-  const reports = constraints.toSorted((one, other) => rank(one) - rank(other));
-  return card(
-    "Budgets",
-    about,
-    firstFew(reports, SHOWN_AT_FIRST, (report) => budget(report, job)),
-  );
+      : "For the returned policy. Its bound, the worst that the log cannot rule out, must stay clear of the hatching.";
+  return job.policy_rows != null && budgetsCard(job.result, about, { footer, shown });
 }

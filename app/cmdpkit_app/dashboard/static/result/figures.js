@@ -6,9 +6,10 @@ import { count, interval, number, percent, signed } from "../common/format.js";
 const BASES = {
   large_sample: "Large-sample bound on the log",
   finite_sample: "Finite-sample bound on the log",
+  importance: "Episodes weighted by their propensities",
 };
 
-const figure = (title, value, about) =>
+export const figure = (title, value, about) =>
   el("div.card", el("dt", title), el("dd.figure", value), el("dd.hint", about));
 
 function objectiveFigure({ objective, certificate }, problem) {
@@ -38,9 +39,10 @@ function gapFigure({ plan, online, outcome }) {
 }
 
 function sizeFigure({ online, certificate }, problem, dataset) {
-  const { states, actions } = (certificate.basis === "model" ? problem : dataset) ?? {};
+  const { states, actions, features = {} } = (certificate.basis === "model" ? problem : dataset) ?? {};
   if (states == null) return null;
-  const space = `${count(states, "state")}, ${count(actions, "action")}`;
+  const situations = states ? count(states, "state") : count(Object.keys(features).length, "feature");
+  const space = `${situations}, ${count(actions, "action")}`;
   if (online)
     return figure(
       "Learned from",
