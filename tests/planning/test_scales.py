@@ -74,6 +74,17 @@ def test_a_far_off_prize_is_found_to_its_own_size(size):
     assert result.objective.value <= free * (1 + 1e-6)
 
 
+@pytest.mark.parametrize("states", [5, 400])
+def test_an_episode_that_ends_once_in_a_trillion_steps_is_planned_exactly(states):
+    rows = [
+        (state, action, after, chance, 1 + action, action)
+        for state, action in np.ndindex(states, 2)
+        for after, chance in (((state + 1) % states, 1 - 1e-12), (END, 1e-12))
+    ]
+    result = run(written(rows, "total", constraints=at_most(0.3e12))).result
+    assert (result.outcome, result.objective.value) == ("optimal", approx(1.3e12))
+
+
 def test_rough_evaluations_do_not_send_the_search_round_in_circles():
     rng, states = np.random.default_rng(4), 200
     rows = [(state, 0, state, 1, rng.integers(4), 0) for state in range(states)]
