@@ -13,6 +13,7 @@ TIMINGS = (
     "tables",
     "service.api_uploads",
     "service.api_load",
+    "service.decisions",
     "service.job_overhead",
     "service.job_control",
     "service.worker_scaling",

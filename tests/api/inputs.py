@@ -93,6 +93,13 @@ def post(service, path, body=None):
     return service.http.post(f"/v1/{path}", json=body).raise_for_status().json()
 
 
+def add_trial(service):
+    """The path of a trial that has one episode."""
+    job = service.run(algorithm="plan", problem_id=service.add_problem(problem()))
+    post(service, f"jobs/{job['id']}/trial/episodes", batch("first"))
+    return f"jobs/{job['id']}/trial"
+
+
 def add_learner(service):
     spec = QUESTION | FINITE | {"states": ["dry", "wet"], "actions": ["slow", "fast"]}
     learner_id = post(service, "learners", {"problem_id": service.add_problem(spec)})["id"]

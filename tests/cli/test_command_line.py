@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import pytest
 import typer
 from gymnasium.spaces import Discrete
 
+from cmdpkit import read_policy, sample_log
 from cmdpkit.cli import app, main
+from cmdpkit.examples.machine import machine
 from tests.harness.files import GAMBLE, LOG, PROBLEM
 from tests.tables.helpers import SPEC, ward
 from tests.tables.writers import save_with_minari
@@ -41,6 +44,31 @@ def solve(request, run, monkeypatch):
 def connect(service, monkeypatch):
     monkeypatch.setenv("CMDPKIT_URL", service.url)
     monkeypatch.setenv("CMDPKIT_API_KEY", service.key)
+
+
+def test_a_trial_and_a_comparison_run_here_and_on_a_service(run, service, monkeypatch):
+    connect(service, monkeypatch)
+    job_id = run("remote", "solve", PROBLEM, "--data", LOG, "--detach")[1].strip()
+    Path("result.json").write_text(run("remote", "result", job_id, "--policy", "policy.csv", "--json")[1])
+    asked = json.loads(PROBLEM.read_text()) | {"constraints": [{"signal": "downtime", "at_most": "logged"}]}
+    Path("logged.json").write_text(json.dumps(asked))
+    for seed in (1, 2):
+        played = sample_log(machine(), read_policy("policy.csv"), episodes=40, seed=seed)
+        pd.DataFrame(played.columns()).to_csv(f"week-{seed}.csv", index=False)
+    weeks = "--data", "week-1.csv", "--data", "week-2.csv"
+
+    here = run("trial", "logged.json", "policy.csv", *weeks, "--result", "result.json", "--require-certified")
+    assert here[:2] == run("remote", "trial", job_id, *weeks, "--require-certified")[:2]
+    assert (here[0], here[1].startswith("On 80 episodes")) == (3, True)
+    _, again, notes = run("remote", "trial", job_id, *weeks, "--json")
+    assert (json.loads(again)["episodes"], "week-1.csv had been counted already" in notes) == (80, True)
+    afresh = run("remote", "trial", job_id, "--afresh", "-o", "confidence=0.9", "--json")[1]
+    assert json.loads(afresh)["certificate"]["confidence"] == 0.9
+    assert run("trial", "logged.json", "policy.csv", *weeks)[0] == 2
+
+    compared = run("compare", "policy.csv", "--data", LOG)[:2]
+    assert compared == run("remote", "compare", job_id)[:2]
+    assert "differs from the logged behaviour" in compared[1]
 
 
 def test_json_is_all_that_is_printed_and_the_policy_is_saved(solve):

@@ -12,7 +12,7 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.sql.backups import back_up, restore_backup
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.migrate import migrate
-from tests.api.inputs import get, problem
+from tests.api.inputs import add_trial, get
 from tests.harness.api_only import ApiOnly
 from tests.harness.processes import require_program
 from tests.harness.services import CMDPKIT, Distributed, environment
@@ -31,9 +31,9 @@ def backup(tmp_path):
     return tmp_path / "backup"
 
 
-def test_a_backup_is_private_and_brings_back_a_jobs_result_and_policy(any_service, tmp_path):
-    job = any_service.run(algorithm="plan", problem_id=any_service.add_problem(problem()))
-    paths, file, place = [f"jobs/{job['id']}{part}" for part in ("", "/policy")], tmp_path / "backup", {}
+def test_a_backup_is_private_and_brings_back_a_jobs_result_policy_and_trial(any_service, tmp_path):
+    job = add_trial(any_service).removesuffix("/trial")
+    paths, file, place = [job + part for part in ("", "/policy", "/trial")], tmp_path / "backup", {}
     if isinstance(any_service, Distributed):
         require_program("pg_dump")
         place = {"database_url": any_service.postgres.new_database()}
@@ -46,6 +46,7 @@ def test_a_backup_is_private_and_brings_back_a_jobs_result_and_policy(any_servic
     assert place or (mode(tmp_path / "data"), mode(tmp_path / "data/cmdpkit.sqlite")) == (0o700, 0o600)
     with ApiOnly(tmp_path, **place) as restored:
         assert [get(restored, path) for path in paths] == [get(any_service, path) for path in paths]
+        assert len(get(restored, paths[2])["history"]) == 1
         with pytest.raises((InputError, ServiceError), match="already"):
             restore_backup(Settings(**{"database_url": None} | restored.settings), file)
         assert get(restored, paths[0])["state"] == "succeeded"

@@ -55,7 +55,7 @@ def test_records_that_stop_just_before_the_cost_certify_nothing(rng):
     report = Trial(spec(1, DISCOUNTED), POLICY).add(table(rng, 3000, 0, stops=0, recorded=3))
     assert report.verdict == "not_certified"
     assert report.certificate.constraints[0].bound > 0.8**3 * 5
-    assert "cut off (3,000)" in report.certificate.reason
+    assert "were cut off, the average is 2.56" in report.certificate.reason
 
 
 def test_an_unlimited_total_can_be_violated_but_never_certified(rng):

@@ -20,7 +20,7 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.schema import sessions, workers
 from tests.api import inputs
-from tests.api.inputs import add_learner, get, log_rows, post, problem, upload
+from tests.api.inputs import add_learner, add_trial, get, log_rows, post, problem, upload
 from tests.harness.services import Embedded
 
 FOLDER = Path(__file__).with_name("databases")
@@ -53,7 +53,7 @@ def _add_jobs(service):
 
 
 def _fill(service):
-    ids = _add_jobs(service)
+    ids = _add_jobs(service) | {"trial": add_trial(service)}
     learner_id, frozen_id = add_learner(service).values()
     learner, frozen = f"learners/{learner_id}", f"learners/{learner_id}/frozen/{frozen_id}"
     service.http.delete("/v1/keys/" + post(service, "keys", {"name": "revoked"})["id"]).raise_for_status()

@@ -1,13 +1,16 @@
 """Any part of a stored policy is what the whole would give, in whichever form it was stored."""
 
 import json
+from collections import OrderedDict
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from sqlalchemy import event
 
+from cmdpkit import decide
 from cmdpkit.errors import InputError
 from cmdpkit.policies.table import Policy
 from cmdpkit_app.api import downloads
@@ -15,6 +18,7 @@ from cmdpkit_app.settings import Settings
 from cmdpkit_app.store.encoding import chunks, policy_blocks
 from cmdpkit_app.store.encoding.policy_blocks import pack_for_reading
 from cmdpkit_app.store.encoding.records import load_policy, pack_policy
+from cmdpkit_app.store.in_use import held_policies
 from cmdpkit_app.store.policy_parts import policy_for, stored_matches
 from cmdpkit_app.store.sql.database import Database
 from cmdpkit_app.store.sql.errors import DiskFullError
@@ -113,14 +117,33 @@ def test_a_part_decides_and_refuses_as_the_whole_does(database, steps):
 
     def outcome(decider, cases):
         try:
-            return decider.predict_proba(cases).tolist()
+            return decider(cases).predict_proba(cases).tolist()
         except InputError as error:
             return str(error)
 
     every = [[{"state": state, "step": step}] for state in (*policy.states, "new") for step in (-1, 0, 3, 4)]
     mixed = list(rng.choice(known, 60))
     for cases in (*every, mixed, pd.DataFrame(mixed), [], [{"state": known[0]["state"]}], [{"step": 0}]):
-        assert outcome(policy_for(database, "owner", cases), cases) == outcome(policy, cases)
+        assert outcome(partial(policy_for, database, "owner"), cases) == outcome(lambda _: policy, cases)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("steps", [0, 4])
+def test_a_table_that_is_held_in_memory_decides_as_the_whole_does(database, steps, monkeypatch):
+    monkeypatch.setattr(held_policies, "_held", OrderedDict())
+    policy = ragged_policy(1, steps)
+    store(database, policy)
+    cases = [{"state": state, "step": step} for state in (*policy.states, "new") for step in range(5)]
+    held = held_policies.chooser_for(database, "owner", cases)
+    assert isinstance(held, held_policies.HashedTable)
+    assert held_policies.chooser_for(database, "owner", cases[:1]) is held
+    assert decide(held, cases, fallback="x", rng=0) == decide(policy, cases, fallback="x", rng=0)
+
+    monkeypatch.setattr(held_policies, "HELD_BYTES", 100)
+    held_policies._held.clear()
+    part = held_policies.chooser_for(database, "owner", cases)
+    assert not held_policies._held
+    assert decide(part, cases, fallback="x", rng=0) == decide(policy, cases, fallback="x", rng=0)
 
 
 @pytest.mark.usefixtures("tiny_blocks")

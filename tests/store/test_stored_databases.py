@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import func, select
 
+from cmdpkit.certificates.betting import upper_bound
 from cmdpkit.data.digests import log_digest
 from cmdpkit_app.store.encoding.chunks import pack, save_chunks
 from cmdpkit_app.store.encoding.records import load_log
@@ -94,6 +95,17 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
         reused = request | {"dataset_id": ids["dataset"], "policy_id": ids["adaptive-dpdl"]}
         assert "learned this policy" in refusal(api.http.post("/v1/jobs", json=reused), 422)["detail"]
 
+        assert {each["role"] for each in get(api, "keys")["items"] if each["name"] != "revoked"} == {"admin"}
+        plan = f"jobs/{ids['plan']}"
+        assert inputs.post(api, f"{plan}/decisions", {"rows": [{"state": "wet"}]})["decisions"] == [
+            {"action": "slow", "propensity": pytest.approx(1)}
+        ]
+        assert inputs.post(api, f"{plan}/trial/episodes", inputs.batch("first"))["episodes"] == 1
+        assert get(api, f"{plan}/trial")["certificate"]["constraints"][0]["at_most"] == 3
+        if "trial" in ids:
+            assert inputs.post(api, f"{ids['trial']}/episodes", inputs.batch("first"))["repeated"]
+            assert len(get(api, ids["trial"])["history"]) == 1
+
         assert get(api, ids["frozen"])["learned_from"] == 1
         chances = [row["probability"] for row in get(api, f"{ids['learner']}/policy", step=0)["rows"]]
         assert sum(chances) == pytest.approx(2)
@@ -102,6 +114,38 @@ def test_a_stored_database_reads_back_and_works(revision, tmp_path):
             for name in ("first", "second")
         ]
         assert [(each["repeated"], each["episodes"]) for each in receipts] == [(True, 1), (False, 2)]
+
+
+def opened_after(statement, values, folder):
+    """The first release's database, as it would be after one more change."""
+    api, said = open_stored("0002", folder)
+    with closing(sqlite3.connect(folder / "stored.sqlite")) as connection, connection:
+        connection.execute(statement, values(said["ids"]))
+    return api, said["ids"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "exceeded", "verdict"),
+    [([0, 6], False, "certified"), ([0, 4], False, "certified"), ([0, 6], True, "not_certified")],
+)
+def test_a_frozen_policy_of_the_first_release_keeps_its_evidence(declared, exceeded, verdict, tmp_path):
+    tally = {"declared": declared, "exceeded": exceeded, "mean": 2.5, "scatter": 900.0}
+    trial = {"confidence": 0.95, "ordinal": 2, "episodes": 1000, "starts": {"dry": 500, "wet": 500}}
+    trial |= {"tallies": {"risk": tally, "pay": tally | {"declared": [0, 30]}}}
+    trial |= {"against_policy": [0.0] * 16, "against_budgets": [[0.0] * 14]}
+    api, ids = opened_after("UPDATE frozen_policies SET trial = ?", lambda _: [json.dumps(trial)], tmp_path)
+    with api:
+        [report] = get(api, ids["frozen"])["certificate"]["constraints"]
+        assert inputs.post(api, f"{ids['frozen']}/episodes", inputs.batch("next"))["episodes"] == 1001
+    bound = None if exceeded else pytest.approx(upper_bound(1000, 2.5, 900, declared[1], 0.05 / 6))
+    assert (report["verdict"], report["value"], report["bound"]) == (verdict, 2.5, bound)
+
+
+def test_a_job_whose_problem_the_first_release_deleted_decides_but_has_no_trial(tmp_path):
+    api, ids = opened_after("DELETE FROM chunks WHERE owner_id = ?", lambda ids: [ids["problem"]], tmp_path)
+    with api:
+        assert inputs.post(api, f"jobs/{ids['plan']}/decisions", {"rows": [{"state": "wet"}]})["decisions"]
+        assert "run evaluate" in refusal(api.http.get(f"/v1/jobs/{ids['plan']}/trial"), 409)["detail"]
 
 
 def test_a_log_that_the_first_release_read_selectively_supports_no_certificate(tmp_path):

@@ -19,8 +19,9 @@ frozen = sa.table("frozen_policies", sa.column("id"), sa.column("learner_id"), s
 
 
 def upgrade() -> None:
+    op.add_column("keys", sa.Column("role", sa.Text, nullable=False, server_default="write"))
     # Until now, every key could do everything.
-    op.add_column("keys", sa.Column("role", sa.Text, nullable=False, server_default="admin"))
+    op.execute(sa.table("keys", sa.column("role")).update().values(role="admin"))
     job_specs = op.create_table(
         "job_specs",
         _job_id("job_specs"),
@@ -103,5 +104,5 @@ def _as_evidence(trial: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
         high = {name: tally[name] for name in ("mean", "scatter", "exceeded")}
         tallies[signal] = {"mean": tally["mean"], "high": high, "low": high | {"mean": -tally["mean"]}}
     options = {"confidence": trial.pop("confidence"), "episode_ranges": episode_ranges}
-    watches = [{"lately": each} for each in trial.pop("against_budgets")]
+    watches = [{"lately": each} for each in trial.pop("against_budgets", [])]
     return trial | {"options": options, "tallies": tallies, "watches": watches}

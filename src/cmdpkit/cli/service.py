@@ -157,13 +157,13 @@ def create_key(
 
 @keys.command("list")
 def list_keys(data_dir: DataDir = None) -> None:
-    """Print each key's id, state, role and name."""
+    """Print each key's id, state, name and role."""
     from cmdpkit.results.http_records import KeyInfo
     from cmdpkit_app.store.resources import list_infos
 
     with _database(_settings(data_dir=data_dir)) as database:
         for key in list_infos(database, KeyInfo, sys.maxsize - 1).items:
-            show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.role:<6}  {key.name}")
+            show(f"{key.id}  {'revoked' if key.revoked_at else 'active '}  {key.name}  ({key.role})")
 
 
 @keys.command("revoke")

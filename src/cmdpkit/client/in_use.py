@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cmdpkit.client.calls import Calls, files_of, given, mapping_of, path_of
-from cmdpkit.common.labels import to_label
 from cmdpkit.data.transitions import Log
 from cmdpkit.online.live_records import PlayedEpisode, TrialReceipt, are_episodes, parse_episodes
 from cmdpkit.results.http_records import KeyInfo, NewKey, Role
@@ -32,10 +31,7 @@ class InUseCalls(Calls):
         seed: int | None = None,
     ) -> list[Decision]:
         """An action and its propensity for each row, which has `state` or the features."""
-        cases = [
-            {**row, "state": to_label(row["state"])} if isinstance(row.get("state"), tuple) else row
-            for row in (rows if isinstance(rows, Sequence) else rows.to_dict("records"))
-        ]
+        cases = list(rows) if isinstance(rows, Sequence) else rows.to_dict("records")
         body, path = given({"rows": cases, "seed": seed}), path_of("jobs", job_id, "decisions")
         return self._post(Decisions, path, body, params=given({"which": which})).decisions
 

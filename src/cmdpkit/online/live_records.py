@@ -12,7 +12,6 @@ from cmdpkit.errors import InputError
 from cmdpkit.online.options import Confidence, Scale
 from cmdpkit.results.certificate import Certificate
 from cmdpkit.results.http_records import Id, Resource, Sent
-from cmdpkit.results.in_use import Cell
 from cmdpkit.results.result import Objective
 
 MAX_BATCH_EPISODES = 10_000
@@ -21,7 +20,7 @@ Reading = Annotated[float, Field(ge=-limits.MAX_MAGNITUDE, le=limits.MAX_MAGNITU
 
 
 Situation = Annotated[
-    Annotated[Label, Tag("label")] | Annotated[dict[str, Cell], Tag("features")],
+    Annotated[Label, Tag("label")] | Annotated[dict[str, Any], Tag("features")],
     Discriminator(lambda value: "features" if isinstance(value, dict) else "label"),
 ]
 
@@ -52,14 +51,16 @@ class LearnerInfo(Resource):
 
 
 class _Steps(Record):
+    # The order of the fields is part of the digest of each stored batch.
+    states: list[Any]
     actions: list[Label]
     signals: dict[Name, list[Reading]]
     """Each signal's value at each step."""
     terminated: bool = False
     """The episode came to an end, as opposed to reaching the horizon or being cut off."""
 
-    def check_lengths(self, states: int, *, needs_last: bool) -> Self:
-        steps = len(self.actions)
+    def check_lengths(self, *, needs_last: bool) -> Self:
+        steps, states = len(self.actions), len(self.states)
         if states != steps + 1 and (needs_last or states != steps):
             raise ValueError(f"{steps} actions need {steps + 1} states, but there are {states}")
         for signal, values in self.signals.items():
@@ -76,7 +77,7 @@ class Episode(_Steps):
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
-        return self.check_lengths(len(self.states), needs_last=True)
+        return self.check_lengths(needs_last=True)
 
 
 class PlayedEpisode(_Steps):
@@ -85,7 +86,7 @@ class PlayedEpisode(_Steps):
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
-        return self.check_lengths(len(self.states), needs_last=False)
+        return self.check_lengths(needs_last=False)
 
 
 Steps = TypeVar("Steps", bound=_Steps)
@@ -135,7 +136,7 @@ class TrialBatch(Sent):
     episodes: Omitted[Annotated[list[PlayedEpisode], Field(min_length=1, max_length=MAX_BATCH_EPISODES)]] = (
         None
     )
-    rows: Omitted[Annotated[list[dict[str, Cell]], Field(min_length=1)]] = None
+    rows: Omitted[Annotated[list[dict[str, Any]], Field(min_length=1)]] = None
     """The rows of a log."""
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """The records of a policy in use: its decisions, its trial, and how it differs from another."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -13,8 +13,6 @@ from cmdpkit.results.result import Objective
 
 MAX_DECISIONS = 100_000
 
-Cell = bool | int | Annotated[float, Field(allow_inf_nan=True)] | str | None
-
 
 class PolicyChoice(Sent):
     which: Which | None = None
@@ -22,7 +20,7 @@ class PolicyChoice(Sent):
 
 
 class DecisionRequest(Sent):
-    rows: Annotated[list[dict[str, Cell]], Field(max_length=MAX_DECISIONS)]
+    rows: Annotated[list[dict[str, Any]], Field(max_length=MAX_DECISIONS)]
     """Each has `state` or the features, and `step` if the policy changes with time. The rest is ignored."""
     seed: Omitted[Annotated[int, Field(ge=0, lt=2**53)]] = None
     """For tests. Requests with one seed share their random numbers, so their draws are not independent."""

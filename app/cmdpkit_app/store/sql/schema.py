@@ -177,7 +177,7 @@ keys = resource_table(
     Column("digest", Text, nullable=False, unique=True),
     Column("from_settings", Boolean, nullable=False, default=False),
     Column("revoked_at", Double),
-    Column("role", Text, nullable=False),
+    Column("role", Text, nullable=False, server_default="write"),
 )
 
 sessions = Table(

@@ -15,6 +15,8 @@ from cmdpkit.results.certificate import Certificate, Verdict
 from cmdpkit.results.in_use import ActionShare, Adherence, Spend, TrialPoint, TrialReport
 from cmdpkit.results.result import Objective
 
+# Unknown endings are named as a cause once they take this share of the room under a budget.
+WORTH_SAYING = 0.25
 ASSUMPTIONS = [
     "The episodes are independent runs of exactly this policy, in the environment where it will be used.",
     "Every episode that was played is posted, once, whatever its outcome.",
@@ -141,12 +143,14 @@ class Verdicts:
     def _cost_of_gaps(self, budget: Budget) -> str:
         evidence, tally = self.evidence, self.evidence.tally(budget.signal)
         worst = budget.sign * tally.towards(budget.sign).mean
-        if not (evidence.cut_off or evidence.departures) or f"{worst:.2g}" == f"{tally.mean:.2g}":
+        gaps = [
+            words
+            for words, count in (("were cut off", evidence.cut_off), ("left the policy", evidence.departures))
+            if count
+        ]
+        if not gaps or abs(worst - tally.mean) <= WORTH_SAYING * abs(budget.limit - tally.mean):
             return ""
-        return (
-            f" With the worst ending for those that were cut off ({evidence.cut_off:,}) or left the policy "
-            f"({evidence.departures:,}), the average is {worst:.4g}."
-        )
+        return f" With the worst ending for those that {' or '.join(gaps)}, the average is {worst:.4g}."
 
     def _assumptions(self) -> list[str]:
         terms, promises = self.terms, []
