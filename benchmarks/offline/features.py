@@ -49,7 +49,7 @@ def study(names: list[str], shares: list[float], seeds: int) -> Iterator[dict[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
-    parser.add_argument("--shares", nargs="+", type=float, default=[0.1, 0.3], help="Of each world's size.")
+    parser.add_argument("--shares", nargs="+", type=float, default=[0.2], help="Of each world's size.")
     parser.add_argument("--seeds", type=int, default=60)
     arguments = parser.parse_args()
     print_table(

@@ -14,7 +14,7 @@ from tests.problems.small_models import is_unsafe
 
 def study(seeds: int) -> Iterator[dict[str, object]]:
     problem, ward, clinicians = icu_sepsis()
-    for stays, runs in ((17_000, 4 * seeds), (170_000, seeds)):
+    for stays, runs in ((17_000, seeds), (170_000, -(-seeds // 7))):
         logs = (sample_log(ward, clinicians, episodes=stays, seed=seed) for seed in range(runs))
         results = [prepare("adaptive-dpdl", problem, log=log, options=PROMISE).run().result for log in logs]
         certified = [each for each in results if each.certificate.verdict == "certified"]
@@ -32,7 +32,7 @@ def study(seeds: int) -> Iterator[dict[str, object]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=20)
     print_table("ICU-Sepsis, with a dose of at most 1", study(parser.parse_args().seeds))
 
 

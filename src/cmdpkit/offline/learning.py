@@ -175,7 +175,7 @@ def _uncertified(attempt: Attempt[P]) -> tuple[Result, P, P]:
     policy, estimate = fallback.policy(CAUTION)
     values = fallback.values(estimate)
     result = report_fallback(study, attempt.tested or pilot, pilot.estimate, fallback.evidence, values)
-    if not pilot.evidence.budgets or pilot.evidence.refutation:
+    if not pilot.evidence.budgets or pilot.evidence.refutation or not estimate.informative:
         return result, policy, policy
     guess, bolder = fallback.policy(GUESS)
     rows = round(len(study.log) / (1 - study.split.training_share))

@@ -31,7 +31,7 @@ def guess_beside_fallback(
     every_row: Evidence[P], guess: Estimate, returned: Estimate, values: Floats, rows: int
 ) -> BestGuess | None:
     """Both were learned from these rows, so it takes the returned policy's allowance for optimism."""
-    if not (returned.informative and _is_better(every_row, guess, returned, 0)):
+    if not _is_better(every_row, guess, returned, 0):
         return None
     values = values + guess.value(every_row.signals) - returned.value(every_row.signals)
     return _report(every_row, guess, Values.without_intervals(values.clip(*possible_values(every_row))), rows)

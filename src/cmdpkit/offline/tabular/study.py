@@ -39,6 +39,7 @@ class TabularStudy(Study[Floats]):
         shared = options.model_dump(include=set(EngineOptions.model_fields))
         self._options, self._schedule = EngineOptions(**shared), schedule or Schedule()
         self._rng, self._curves = rng, curves
+        self._latest: DpdlTrainer | None = None
 
     def estimator(self, part: Flags, basis: str, near: Floats) -> Estimator[Floats]:
         return ESTIMATORS[basis](self._outcomes, part, self.split.place < 0.5, self._curves.tick)
@@ -48,7 +49,10 @@ class TabularStudy(Study[Floats]):
 
     def trainer(self, part: Flags) -> Trainer[Floats]:
         estimator, folds = self._of_trainer(part, "large_sample"), self.split.folds(part)
-        return DpdlTrainer(estimator, folds, self._schedule, self._options, self._rng, self._curves)
+        self._latest = DpdlTrainer(
+            estimator, folds, self._schedule, self._options, self._rng, self._curves, self._latest
+        )
+        return self._latest
 
     def given(self) -> Floats:
         assert self.instance.policy is not None

@@ -12,13 +12,19 @@ SIMPLEX_ROWS = 300
 # Gradients stall on long chains of states, which are what keeps a basis sparse. Up to this size the simplex
 # method takes over from them.
 RESCUE_ROWS = 3_000
+# It also takes the later solves once gradients have needed this many iterations for each row, unless a pair
+# has more entries than this on average.
+SLOW_ITERATIONS, FEW_ENTRIES = 4, 9
+# Past RESCUE_ROWS, a rough solve has this many times the tolerances.
+ROUGH = 10
 # ψ binds if doubling it could add more than this for each step, on the paper's scale.
 NEGLIGIBLE_GAIN = 1e-4
 
 
 class CountsEngine:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
+    def __init__(self, flow: Flow, *, is_rough: bool = False) -> None:
+        """A rough engine serves to compare settings, and none of its policies is returned."""
+        self._flow, self._is_rough = flow, is_rough
         self._method: Method | None = None
         self._built: tuple[Payoffs, csr_array] | None = None
 
@@ -41,16 +47,20 @@ class CountsEngine:
         if self._method is None:
             self._method = Simplex() if min(pairs, rows) <= SIMPLEX_ROWS else self._hybrid_gradient()
         point = self._method.solve(saddle, watch)
-        if point.converged or rows > RESCUE_ROWS:
+        is_slow = not point.converged or (
+            point.iterations > SLOW_ITERATIONS * rows and saddle.matrix.nnz <= FEW_ENTRIES * pairs
+        )
+        if not is_slow or rows > RESCUE_ROWS or isinstance(self._method, Simplex):
             return point
         self._method = Simplex()
-        return self._method.solve(saddle, watch)
+        return point if point.converged else self._method.solve(saddle, watch)
 
     def _hybrid_gradient(self) -> Method:
         from cmdpkit.offline.engines.exact.hybrid import HybridGradient  # small jobs do not load Numba
 
-        flow = self._flow
-        return HybridGradient(int(flow.live.sum()), flow.horizon * flow.reference[flow.usable])
+        flow, states = self._flow, int(self._flow.live.sum())
+        slack = ROUGH if self._is_rough and states > RESCUE_ROWS else 1
+        return HybridGradient(states, flow.horizon * flow.reference[flow.usable], slack)
 
     def _matrix(self, payoffs: Payoffs) -> csr_array:
         if self._built is not None:

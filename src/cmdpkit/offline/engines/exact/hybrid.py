@@ -41,9 +41,9 @@ class Point(NamedTuple):
 
 
 class HybridGradient:
-    def __init__(self, states: int, logged: Floats) -> None:
-        """`logged` is the occupancy that the reference stands for, over the usable pairs."""
-        self._states, self._logged = states, logged
+    def __init__(self, states: int, logged: Floats, slack: float) -> None:
+        """`logged` is the reference's occupancy over the usable pairs. `slack` multiplies the tolerances."""
+        self._states, self._logged, self._slack = states, logged, slack
         self._point: Point | None = None
         self._balance = 1.0
 
@@ -125,7 +125,7 @@ class HybridGradient:
         advantage = saddle.advantage(y)
         room = np.where(advantage > 0, np.minimum(saddle.caps - x, x + self._logged), -x)
         per_step = max(overspent, abs(slack @ y), room @ advantage) / self._logged.sum()
-        return float(max(leak / LEAK_TOLERANCE, per_step / TOLERANCE))
+        return float(max(leak / LEAK_TOLERANCE, per_step / TOLERANCE)) / self._slack
 
 
 def fit_metric(matrix: csr_array, states: int, weights: Floats) -> Metric:

@@ -98,6 +98,8 @@ class CandidateSearch:
     aim: Aim[Floats]
     pessimism: float
     """The standard errors that each pair's reward gives up."""
+    optimism: Floats | float = 0.0
+    """(I,) How far the rows that chose a policy understate its costs."""
     least_margin: Floats | float = -np.inf
     curves: CurveWriter | None = None
     tried: list[Fit] = field(default_factory=list)
@@ -168,7 +170,7 @@ class CandidateSearch:
         estimate, sides = self.estimator.estimate(policy), self.aim.sides
         plug_in, counts = estimate.plug_in, estimate.plug_in.counts
         loss, costs = (Spread(plug_in, each, plug_in.typical(each)) for each in (self.loss, sides))
-        forecast = self.aim.forecast(lambda: policy, estimate)
+        forecast = self.aim.forecast(lambda: policy, estimate) + self.optimism
         # With no finite forecast there is still a direction to go in: away from the budget.
         units = self.problem.payoffs.cost_units
         margin = np.where(np.isfinite(forecast), forecast - costs.value, units * counts.horizon).clip(min=0)

@@ -27,7 +27,7 @@ def is_enough(outcomes: OutcomeIndex, halves: tuple[Flags, Flags]) -> bool:
         Sides.of_budgets(spec, spec.budgets, counts[0].signals),
     )
     problems = [empirical_problem(each, outcomes.instance.space.pair_action, loss, sides) for each in counts]
-    solutions = [CountsEngine(each.flow).solve(each.payoffs, UNLIMITED) for each in problems]
+    solutions = [CountsEngine(each.flow, is_rough=True).solve(each.payoffs, UNLIMITED) for each in problems]
     policies = [problem.policy_of(each.occupancy) for problem, each in zip(problems, solutions, strict=True)]
     regret = gain = 0.0
     for own in (0, 1):

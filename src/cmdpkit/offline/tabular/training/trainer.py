@@ -29,6 +29,7 @@ PATIENCE = 2
 GENEROUS = 16
 # Caution is chosen on as many folds as have this many outcomes in all, and on one at the least.
 VALIDATION_OUTCOMES = 20_000
+LARGE_OUTCOMES = VALIDATION_OUTCOMES // 2
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,19 @@ class DpdlTrainer(Trainer[Floats]):
         options: EngineOptions,
         rng: np.random.Generator,
         curves: CurveWriter,
+        pilot: "DpdlTrainer | None" = None,
     ) -> None:
+        """A `pilot` has learned from some of these rows. On a large log its caution and its ψ serve again."""
         self.estimator, self._folds, self._schedule, self._options = estimator, folds, schedule, options
         self._rng, self._curves, self._outcomes = rng, curves, estimator.outcomes
         self._loss = Sides.of_loss(estimator.outcomes.instance.spec, estimator.seen)
         self._rounds: list[VerifyRound] = []
         self._best: dict[Aim[Floats], tuple[CandidateSearch, Candidate]] = {}
-        self._caution: Caution | None = None
+        self._optimism: Floats | float = 0.0
+        self._has_pilot = pilot is not None
+        is_large = pilot is not None and len(pilot.estimator.counts.pair) > LARGE_OUTCOMES
+        self._caution: Caution | None = pilot._caution if pilot and is_large else None
+        self._first_psi: float | None = pilot._first_psi if pilot and is_large else None
         self._engines: dict[int, tuple[EmpiricalProblem, Engine]] = {}
 
     def policy(self, aim: Aim[Floats]) -> Floats:
@@ -100,9 +107,11 @@ class DpdlTrainer(Trainer[Floats]):
         """The first aim gets the algorithm's own rounds, which leave out VERIFY's rows."""
         if aim not in self._best:
             if self._caution is None:
-                self._caution = self._choose_caution(aim.sides)
+                self._caution, optimism = self._choose_caution(aim.sides)
+                # After a pilot, the aim itself has the optimism that the held-out rows showed.
+                self._optimism = 0.0 if self._has_pilot else optimism
             search = self._search(aim, self.estimator)
-            if self._rounds:
+            if self._first_psi:
                 found = self._descend(search.exact)
             else:
                 found = self._run_rounds(replace(self._search(aim, self._without(0)), tried=search.tried))
@@ -119,7 +128,7 @@ class DpdlTrainer(Trainer[Floats]):
                     if psi >= 1
                 )
                 best = max(best, *between, key=lambda each: each.fit.rank)
-            self._best[aim] = search, best
+            self._best[aim], self._first_psi = (search, best), self._first_psi or best.psi
         return self._best[aim]
 
     def _run_rounds(self, search: CandidateSearch) -> Candidate:
@@ -144,10 +153,10 @@ class DpdlTrainer(Trainer[Floats]):
 
     def _descend(self, search: CandidateSearch) -> Candidate:
         """For a later aim: from a generous ψ downwards, while that pays."""
-        assert self._caution is not None
-        first = next(iter(self._best.values()))[1]
-        psi = min(self._most_psi, max(self._caution.most_psi, first.psi), GENEROUS * first.psi)
-        best = search.settle(psi, search.fit(first.fit.policy, first.solution))
+        assert self._caution is not None and self._first_psi is not None
+        earlier = (search.fit(each.fit.policy, each.solution) for _, each in self._best.values())
+        psi = min(self._most_psi, max(self._caution.most_psi, self._first_psi), GENEROUS * self._first_psi)
+        best = search.settle(psi, next(earlier, None) or search.logged)
         while self._most_psi == MAX_PSI and best.psi >= 4 * search.least_psi:
             lower = search.settle(best.psi / 4, best.fit)
             if (best.solution.binds or lower.solution.binds) and lower.fit.rank <= best.fit.rank:
@@ -171,7 +180,7 @@ class DpdlTrainer(Trainer[Floats]):
             if best.fit.fits and (idle == PATIENCE or candidate.psi >= self._caution.most_psi):
                 return
 
-    def _choose_caution(self, sides: Sides) -> Caution:
+    def _choose_caution(self, sides: Sides) -> tuple[Caution, Floats]:
         folds = int(
             np.clip(VALIDATION_OUTCOMES // max(len(self.estimator.counts.pair), 1), 1, len(self._folds))
         )
@@ -181,7 +190,7 @@ class DpdlTrainer(Trainer[Floats]):
             searches.append(
                 CandidateSearch(
                     problem=problem,
-                    engine=CountsEngine(problem.flow),
+                    engine=CountsEngine(problem.flow, is_rough=True),
                     estimator=rest,
                     loss=self._loss,
                     aim=_AtTheBudgets(sides),
@@ -235,6 +244,7 @@ class DpdlTrainer(Trainer[Floats]):
             loss=self._loss,
             aim=aim,
             pessimism=self._caution.pessimism,
+            optimism=self._optimism,
             least_margin=theorem_for(self._options, problem.flow, problem.payoffs).margin
             if self._options.slater
             else -np.inf,
@@ -243,7 +253,7 @@ class DpdlTrainer(Trainer[Floats]):
 
     def _engine(self, problem: EmpiricalProblem, rows: CountsEstimator, sides: Sides) -> Engine:
         if self._options.gradient == "counts":
-            return CountsEngine(problem.flow)
+            return CountsEngine(problem.flow, is_rough=rows is not self.estimator)
         # These load Numba, which a small job on counts does without.
         from cmdpkit.offline.engines.sampled.engine import SampleEngine
         from cmdpkit.offline.engines.sampled.rows import Rows
