@@ -1,8 +1,9 @@
 import pytest
 
-from tests.dashboard.inputs import example
+from tests.dashboard.inputs import example_job
 
 PROMISES = {
+    "rules": lambda result: result["certificate"]["verdict"] == "certified",
     "learn": lambda result: (
         result["certificate"]["verdict"] == "certified" and result["behaviour"]["objective"] == "better"
     ),
@@ -24,7 +25,7 @@ def test_every_example_is_listed(service):
 
 @pytest.mark.parametrize("name", PROMISES)
 def test_an_example_does_what_its_description_says(service, name):
-    job = service.run(**example(service, name))
+    job = example_job(service, name)
     assert PROMISES[name](job["result"]), job
 
 

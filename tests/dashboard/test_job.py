@@ -1,17 +1,32 @@
 """A job's page."""
 
 import re
+from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import plotted, region
-from tests.dashboard.inputs import example, machine_spec, plan, submit_long_job
-
-
-def verdict(page):
-    return region(page, "Verdict").get_by_role("heading")
+from cmdpkit_app.settings import Settings
+from cmdpkit_app.store.curves import append_points, clear_points
+from cmdpkit_app.store.sql.database import Database
+from tests.dashboard.browser import (
+    field,
+    finished_job,
+    plotted,
+    press,
+    region,
+    verdict,
+)
+from tests.dashboard.inputs import (
+    example,
+    example_job,
+    machine_spec,
+    newest,
+    plan,
+    submit_long_job,
+)
 
 
 def centre(locator):
@@ -29,21 +44,26 @@ def test_curves_grow_from_new_points_alone_until_the_job_is_cancelled(page, serv
         reached = plotted(chart)[0]["x"][-1]
         expect(verdict(page)).to_have_text("Running")
         page.wait_for_function(
-            "([chart, x]) => chart.data[0].x.at(-1) > x", arg=[chart.element_handle(), reached]
+            "([chart, x]) => chart.figure.series[0].x.at(-1) > x", arg=[chart.element_handle(), reached]
         )
         iterations = plotted(chart)[0]["x"]
         assert iterations == sorted(set(iterations))
-        assert "after" in parse_qs(asked[-1])
+        assert any("after" in parse_qs(query) for query in asked)
 
         page.get_by_role("button", name="Cancel the job").click()
         expect(verdict(page)).to_have_text("Cancelled")
         assert service.job(job_id)["state"] == "cancelled"
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Curves (CSV)").click()
+        assert download.value.path().read_text("utf-8-sig").startswith("index,iteration")
+        page.get_by_role("link", name="Change the question").click()
+        expect(field(page, "episodes")).to_have_value("100000000")
     finally:
         service.http.post(f"/v1/jobs/{job_id}/cancel")
 
 
 def test_a_certified_job_shows_its_evidence(page, service):
-    job = service.run(**example(service, "learn"))
+    job = example_job(service, "learn")
     certificate = job["result"]["certificate"]
     page.goto(f"/jobs/{job['id']}")
     expect(verdict(page)).to_have_text("Certified")
@@ -61,24 +81,32 @@ def test_a_certified_job_shows_its_evidence(page, service):
 
     [heat_map] = plotted(page.get_by_role("group", name="heat map"))
     rows = service.http.get(f"/v1/jobs/{job['id']}/policy").json()["rows"]
-    repairs = {row["state"]: row["probability"] for row in rows if row["action"] == "repair"}
-    assert heat_map["z"][0] == [repairs.get(state, 0) for state in ("good", "worn", "failing", "broken")]
-    expect(page.locator(".modebar-btn[data-title*='loud']")).to_have_count(0)
+    assert heat_map["shade"] == [row["probability"] for row in rows]
+    chart = page.get_by_role("group", name="downtime, by iteration")
+    chart.hover()
     with page.expect_download() as picture:
-        page.locator(".modebar-btn[data-title*='PNG' i]").first.click()
-    assert picture.value.path().read_bytes().startswith(b"\x89PNG")
+        chart.get_by_role("button", name="Save as PNG").click()
+    assert len(Image.open(picture.value.path()).getcolors(10**6)) > 10
 
     page.get_by_label("Search the states").fill("WOR")
     expect(region(page, "Policy").get_by_role("rowheader")).to_have_text(["worn"])
 
 
 def test_a_job_that_is_not_certified_says_what_to_do_and_fits_a_phone(page, service):
-    job = service.run(**example(service, "thin-data"))
+    job = example_job(service, "thin-data")
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(f"/jobs/{job['id']}")
     expect(verdict(page)).to_have_text("Not certified")
     expect(region(page, "What to do next")).to_contain_text("Do not rely on this policy")
     thin = [pair["state"] for pair in job["result"]["advice"]["thin_pairs"]]
+    # The candidate that was tested is another policy than the one whose figures the page shows.
+    expect(region(page, "Verdict").locator("p")).to_have_text(
+        [
+            re.compile("safest candidate"),
+            re.compile("^That candidate's downtime"),
+            re.compile("^The returned policy"),
+        ]
+    )
     expect(region(page, "Where the data is thin").get_by_role("rowheader")).to_have_text(thin)
     plotted(page.get_by_role("group", name="heat map"))
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -90,21 +118,25 @@ def test_a_click_on_the_frontier_gives_that_points_policy(page, service):
     job = service.run(algorithm="frontier", problem_id=problem_id, options={"side": "at_most"})
     corner = job["result"]["frontier"]["corners"][-1]
     page.goto(f"/jobs/{job['id']}")
-    region(page, "Frontier").locator(".scatterlayer .point").last.click(force=True)
+    region(page, "Frontier").locator(".plot .point").last.click(force=True)
 
     page.wait_for_url(lambda url: job["id"] not in url)
     expect(verdict(page)).to_have_text("Certified")
     chosen = service.job(page.url.rpartition("/")[2])
     assert chosen["objective"]["value"] == pytest.approx(corner["objective"])
-    assert chosen["options"]["constraints"] == [{"signal": "downtime", "at_most": corner["budget"]}, floor]
+    budget = {"signal": "downtime", "at_most": pytest.approx(corner["budget"], rel=1e-5)}
+    assert chosen["options"]["constraints"] == [budget, floor]
 
 
 def test_an_infeasible_problem_leads_to_the_nearest_budgets_and_on_to_the_frontier(page, service):
     job = plan(service, constraints=[{"signal": "downtime", "at_most": 0.01}])
     page.goto(f"/jobs/{job['id']}")
     expect(verdict(page)).to_have_text("Infeasible")
+    offered = region(page, "What to do next").get_by_role("listitem").text_content()
     page.get_by_role("button", name="Plan with these budgets").click()
     expect(verdict(page)).to_have_text("Certified")
+    [planned] = finished_job(page, service)["options"]["constraints"]
+    assert offered == f"downtime at most {planned['at_most']}"
     page.get_by_role("button", name="Trace the frontier").click()
     expect(region(page, "Frontier")).to_be_visible()
 
@@ -149,7 +181,7 @@ def test_a_job_outlives_its_inputs_until_it_is_deleted_too(page, service, refusa
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{service.url}/")
-    page.goto(f"/jobs/{job['id']}")
+    page.go_back(wait_until="commit")
     expect(page.get_by_role("heading", name="No such job")).to_be_visible()
 
 
@@ -158,9 +190,64 @@ def test_rounding_never_moves_a_number_across_its_limit(visitor):
     for call, text in {
         "against(0.600004, 0.6)": "0.600004",
         "against(0.599996, 0.6)": "0.599996",
-        "against(0.6000000000001, 0.6)": "0.6",
+        "against(0.6000000000001, 0.6)": "0.6000000000001",
         "percent(0.99999)": "99.999%",
         "percent(1e-9)": "<0.01%",
-        "loosely({signal: 'x', at_least: 0.12349, at_most: 1.87601})": "x at least 0.1234 and at most 1.877",
+        "looseLimit(0.1234987654321, 'at_least')": 0.1234,
+        "looseLimit(1.8760123456789, 'at_most')": 1.877,
+        "looseLimit(1.87601, 'at_most')": 1.87601,
     }.items():
         assert visitor.evaluate(f"import('/static/common/format.js').then(all => all.{call})") == text
+
+
+def test_a_corner_typed_as_it_is_shown_is_met_and_shown_within_its_budget(page, service):
+    job = example_job(service, "frontier")
+    page.goto(f"/jobs/{job['id']}")
+    tightest = region(page, "Frontier").get_by_role("rowheader").first.text_content()
+    page.get_by_role("textbox", name="Any other budget").fill(tightest)
+    press(page, "Get its policy")
+    assert finished_job(page, service, job["id"])["verdict"] == "certified"
+    budget = region(page, "Budgets").locator(".budget", has_text=f"hazard at most {tightest}")
+    assert float(budget.locator(".key strong").text_content()) <= float(tightest)
+
+
+def test_a_frontiers_button_makes_one_job_however_often_it_is_pressed(page, service, refusals):
+    refusals.add("ERR_FAILED")
+    job = service.run(algorithm="frontier", problem_id=service.add_problem(machine_spec()))
+    page.goto(f"/jobs/{job['id']}")
+    page.route("**/v1/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    button = region(page, "Frontier").get_by_role("button", name="Policy for").first
+    button.click()
+    expect(page.locator("#failure")).to_contain_text("not answering")
+    button.dblclick()
+    planned = finished_job(page, service, job["id"])
+    assert newest(service, "jobs")[:2] == [planned["id"], job["id"]]
+
+
+def test_a_chart_shows_a_lone_spike_among_many_points_and_zooms(page, service):
+    job = plan(service)
+    points = [{"iteration": at, "gap": 9.0 if at == 7777 else 1.0} for at in range(20_000)]
+    with (
+        closing(Database(Settings(database_url=service.database_url))) as database,
+        database.write() as connection,
+    ):
+        clear_points(connection, job["id"])
+        append_points(connection, job["id"], 0, points)
+    page.goto(f"/jobs/{job['id']}")
+    chart = page.get_by_role("group", name="Gap to the optimum")
+    [line] = plotted(chart)
+    assert len(line["x"]) < 1000
+    assert line["y"][line["x"].index(7777)] == 9
+
+    expect(chart.locator(".x-tick").first).to_have_text("0")
+    chart.drag_to(chart, source_position={"x": 600, "y": 80}, target_position={"x": 800, "y": 80})
+    expect(chart.locator(".x-tick").first).to_have_text(re.compile(r"^1[\d.]+K$"))
+    chart.get_by_role("button", name="Show all").click()
+    expect(chart.locator(".x-tick").first).to_have_text("0")
+
+
+def test_a_link_that_names_no_job_says_so(page, refusals):
+    refusals |= {"404", "422"}
+    for wrong in ("none", "no%20id%3F"):
+        page.goto(f"/jobs/{wrong}")
+        expect(page.get_by_role("heading", name="No such job")).to_be_visible()

@@ -2,20 +2,27 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import region
-from tests.dashboard.inputs import csv_file, log_rows, machine_spec
+from tests.dashboard.browser import (
+    plotted,
+    press,
+    region,
+)
+from tests.dashboard.inputs import (
+    csv_file,
+    log_rows,
+    machine_spec,
+)
 
-# plotly.js would turn the tags into a link and bold text, and the entity into an ampersand.
 MARKUP = "<b>&amp;</b><a href='/new'>link</a><img src=x onerror='ran=1'><script>ran=1</script>"
 STATE, ACTION, SIGNAL, NAME = (f"{letter}{MARKUP}" for letter in "sacn")
 
 
 def assert_no_markup_took_effect(page):
-    assert page.locator("main").locator("b, img, script, svg a, tspan[style]").count() == 0
+    assert page.locator("main").locator("b, img, script, svg a").count() == 0
     assert page.evaluate("window.ran") is None
 
 
-def test_markup_in_a_log_is_shown_as_text(page, service):
+def test_markup_in_a_log_is_shown_as_text(page, service, tmp_path):
     renamed = {"worn": STATE, "repair": ACTION}
     rows = [[renamed.get(cell, cell) for cell in row] for row in log_rows(30)]
     rows[0][1] = STATE
@@ -41,18 +48,26 @@ def test_markup_in_a_log_is_shown_as_text(page, service):
     expect(region(page, "Verdict")).to_contain_text(SIGNAL)
     expect(region(page, "Where the data is thin")).to_contain_text(MARKUP)
     expect(region(page, "Policy").get_by_role("rowheader", name=STATE, exact=True)).to_be_visible()
-    expect(page.locator(".legendtext", has_text=SIGNAL).first).to_have_text(SIGNAL)
+    expect(page.locator(".legend", has_text=SIGNAL[:30]).first).to_be_visible()
     curve = page.get_by_role("group", name=f"{SIGNAL}, by iteration")
-    curve.locator(".scatterlayer .point").first.hover(force=True)
-    expect(curve.locator(".hoverlayer")).to_contain_text("value")
+    curve.hover()
+    expect(curve.locator(".tip")).to_contain_text("value")
     assert_no_markup_took_effect(page)
     heat_map = page.get_by_role("group", name="heat map")
-    expect(heat_map.locator(".xtick", has_text=STATE[:13])).to_be_visible()
-    area = heat_map.locator(".nsewdrag")
-    area.hover(position={"x": area.bounding_box()["width"] - 5, "y": 5}, force=True)
-    expect(heat_map.locator(".hovertext")).to_contain_text(STATE + ACTION)
+    expect(heat_map.locator(".x-tick", has_text=STATE[:13])).to_be_visible()
+    [cells] = plotted(heat_map)
+    heat_map.locator(".cell").nth([state for state, _ in cells["text"]].index(STATE)).hover(force=True)
+    expect(heat_map.locator(".tip")).to_contain_text(STATE)
     assert_no_markup_took_effect(page)
     job_id = page.url.rpartition("/")[2]
+
+    page.goto(f"/jobs/{job_id}/report")
+    with page.expect_download() as download:
+        press(page, "Save as one file")
+    download.value.save_as(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_role("heading", level=1)).to_have_text(NAME)
+    assert_no_markup_took_effect(page)
 
     page.goto("/")
     expect(page.get_by_role("link", name=NAME, exact=True).first).to_be_visible()
@@ -60,7 +75,7 @@ def test_markup_in_a_log_is_shown_as_text(page, service):
 
     page.goto(f"/compare?jobs={job_id}")
     expect(region(page, "Results")).to_contain_text(NAME)
-    expect(region(page, "Objective against budget").locator(".xtitle")).to_contain_text(SIGNAL)
+    expect(region(page, "Objective against budget").locator(".x-title")).to_contain_text(SIGNAL)
     assert_no_markup_took_effect(page)
 
 
@@ -69,5 +84,5 @@ def test_markup_on_a_frontier_is_shown_as_text(page, service):
     for row in spec["transitions"]:
         row[SIGNAL] = row.pop("downtime")
     page.goto(f"/jobs/{service.run(algorithm='frontier', problem_id=service.add_problem(spec))['id']}")
-    expect(region(page, "Frontier").locator(".xtitle")).to_have_text(f"{SIGNAL} at most")
+    expect(region(page, "Frontier").locator(".x-title")).to_have_text(f"{SIGNAL} at most")
     assert_no_markup_took_effect(page)

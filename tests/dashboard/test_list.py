@@ -2,8 +2,20 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import plotted, region
-from tests.dashboard.inputs import example, machine_spec, plan, submit_long_job
+from tests.dashboard.browser import (
+    plotted,
+    region,
+)
+from tests.dashboard.inputs import (
+    add_file,
+    example,
+    example_job,
+    machine_spec,
+    never_repair,
+    on_machine_log,
+    plan,
+    submit_long_job,
+)
 
 SET_HIDDEN = """hidden => {
     Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
@@ -39,6 +51,11 @@ def test_filters_and_pages(page, service):
     page.get_by_role("button", name="Older").click()
     expect(page.get_by_role("rowheader")).to_have_text([f"machine {each[-6:]}" for each in ids[1::-1]])
 
+    page.reload()
+    expect(page.get_by_role("rowheader")).to_have_count(2)
+    page.go_back(wait_until="commit")
+    expect(page.get_by_role("rowheader")).to_have_count(25)
+
     page.get_by_label("Verdict").select_option("Violated")
     expect(page.get_by_text("No job matches")).to_be_visible()
     page.reload()
@@ -58,7 +75,7 @@ def test_two_jobs_are_compared(page, service):
     differing = region(page, "Results").get_by_role("row", name="confidence")
     expect(differing.get_by_role("cell")).to_have_text(["0.8", "0.99"])
     traces = plotted(region(page, "Objective against budget").get_by_role("group").first)
-    for job, point, whisker in zip(jobs, traces[::2], traces[1::2], strict=True):
+    for job, point, whisker in zip(jobs, traces[::3], traces[1::3], strict=True):
         [report] = job["result"]["certificate"]["constraints"]
         assert (point["x"], point["y"]) == ([report["value"]], [job["objective"]["value"]])
         assert whisker["x"] == [report["value"], report["bound"]]
@@ -71,11 +88,11 @@ def test_two_jobs_are_compared(page, service):
 
 
 def test_a_job_with_no_bound_is_not_drawn_as_safe(page, service):
-    job = service.run(**example(service, "thin-data"))
+    job = example_job(service, "thin-data")
     [report] = job["result"]["certificate"]["constraints"]
     assert report["bound"] is None
     page.goto(f"/compare?jobs={job['id']}")
-    _, whisker = plotted(region(page, "Objective against budget").get_by_role("group").first)
+    _, whisker, _ = plotted(region(page, "Objective against budget").get_by_role("group").first)
     assert whisker["x"][-1] > report["at_most"]
 
 
@@ -104,3 +121,69 @@ def test_a_lost_connection_is_shown_and_mends_itself(page, service, refusals):
     page.context.set_offline(False)
     expect(row_of(page, second["id"])).to_be_visible()
     expect(page.get_by_text("Disconnected.")).to_be_hidden()
+
+
+def test_jobs_are_found_by_name_and_infeasible_ones_are_not_listed_as_violated(page, service):
+    infeasible = plan(service, name="Kiln 50%", constraints=[{"signal": "downtime", "at_most": 0.01}])
+    policy_id = add_file(service, "/v1/policies", never_repair())["id"]
+    problem_id = service.add_problem(machine_spec(name="Kiln 500"))
+    violated = service.run(algorithm="evaluate", problem_id=problem_id, policy_id=policy_id)
+    page.goto("/?utm_source=mail&state=lost")
+    names = page.get_by_role("rowheader")
+    page.get_by_label("Search by name").fill("kiln 50%")
+    expect(names).to_have_text([f"Kiln 50% {infeasible['id'][-6:]}"])
+    page.get_by_label("Search by name").fill("KILN")
+    expect(names).to_have_count(2)
+    for label, job in (("Violated", violated), ("Infeasible", infeasible)):
+        page.get_by_label("Verdict").select_option(label)
+        expect(names).to_have_text([f"{job['problem_name']} {job['id'][-6:]}"])
+
+
+def test_a_double_click_on_cancel_cancels_one_job(signed_in, idle_service):
+    problem_id = idle_service.add_problem(machine_spec())
+    ids = [idle_service.submit(algorithm="plan", problem_id=problem_id) for _ in range(3)]
+    page = signed_in(idle_service)
+    page.goto("/?state=queued")
+    row_of(page, ids[2]).get_by_role("button", name="Cancel").hover()
+    for count in (1, 2):
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        expect(row_of(page, ids[2])).to_contain_text("Cancelled")
+    assert [idle_service.job(each)["state"] for each in ids] == ["queued", "queued", "cancelled"]
+
+
+def test_a_page_outlasts_one_failure_and_reports_a_service_that_hangs(page, service, refusals):
+    refusals.add("500")
+    job, held = plan(service), []
+    page.clock.install()
+    page.route("**/v1/jobs?*", lambda route: route.fulfill(status=500), times=1)
+    page.goto("/")
+    expect(page.get_by_text("Disconnected.")).to_be_visible()
+    page.clock.run_for(2000)
+    expect(row_of(page, job["id"])).to_be_visible()
+    expect(page.get_by_text("Disconnected.")).to_be_hidden()
+
+    page.route("**/v1/jobs?*", lambda route: held.append(route))
+    page.clock.run_for(10_000)
+    expect(page.get_by_text("No answer yet.")).to_be_visible()
+    held[0].continue_()
+    expect(page.get_by_text("No answer yet.")).to_be_hidden()
+
+
+def test_a_comparison_says_what_sets_jobs_apart_and_outlasts_a_deleted_one(page, service, refusals):
+    refusals.add("404")
+    policy_id = add_file(service, "/v1/policies", never_repair())["id"]
+    judged = service.run(algorithm="evaluate", policy_id=policy_id, **on_machine_log(service, 40))
+    infeasible = plan(service, constraints=[{"signal": "downtime", "at_most": 0.01}])
+    stopped = service.run(**example(service, "plan") | {"options": {"iterations": 2}})
+    assert stopped["outcome"] == "limit_reached"
+    page.goto(f"/compare?jobs={judged['id']},deleted,{infeasible['id']},{stopped['id']}")
+    expect(page.get_by_text("1 job in this link cannot be found")).to_be_visible()
+    for title, at, text in (
+        ("Log", 0, "log.csv"),
+        ("Policy evaluated", 0, "mine.csv"),
+        ("Budgets asked", 1, "downtime at most 0.01"),
+        ("Verdict", 2, "Stopped early"),
+    ):
+        row = page.get_by_role("row").filter(has=page.get_by_role("rowheader", name=title, exact=True))
+        expect(row.get_by_role("cell").nth(at)).to_contain_text(text)

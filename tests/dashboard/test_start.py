@@ -8,47 +8,37 @@ import pytest
 from playwright.sync_api import expect
 
 from cmdpkit.examples.machine import OUTCOMES, STATES
-from tests.dashboard.browser import region
-from tests.dashboard.inputs import MODEL_COLUMNS, csv_file, example, log_rows, machine_spec, plan
+from tests.dashboard.browser import (
+    ask_about_downtime,
+    choose,
+    field,
+    finished_job,
+    press,
+    region,
+    verdict,
+)
+from tests.dashboard.inputs import (
+    MODEL_COLUMNS,
+    csv_file,
+    example_job,
+    log_rows,
+    machine_spec,
+    never_repair,
+    newest,
+    plan,
+    spec_of,
+)
 from tests.harness.processes import wait_until
 
 OWN_NAMES = ("unit", "condition", "decision", "profit", "downtime")
 
 
-def choose(page, files):
-    page.goto("/new")
-    expect(page.get_by_role("button", name="Run: Learn from a log")).to_be_visible()
-    page.locator("#file").set_input_files(files)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def ask_about_downtime(page, at_most):
-    field(page, "Objective").select_option("profit")
-    field(page, "Signal to limit").select_option("downtime")
-    field(page, "Budget").fill(at_most)
-
-
-def finished_job(page, service):
-    page.wait_for_url("**/jobs/*")
-    return service.wait(page.url.rpartition("/")[2])
-
-
-def spec_of(service, job):
-    return service.http.get(f"/v1/problems/{job['problem_id']}/spec").json()
-
-
-def test_a_spreadsheet_becomes_a_certified_policy(page, service):
+def test_a_spreadsheet_becomes_a_certified_policy(signed_in, any_service):
+    page, service = signed_in(any_service), any_service
     choose(page, csv_file("plant.csv", OWN_NAMES, log_rows(600)))
     expect(page.get_by_role("columnheader", name="condition")).to_be_visible()
     press(page, "Continue")
-    expect(field(page, "State")).to_have_accessible_description("Choose a column.")
+    expect(field(page, "State")).to_have_accessible_description("Choose a column, or mark features below.")
     for role, column in (("State", "condition"), ("Action", "decision"), ("Episode", "unit")):
         field(page, role).select_option(column)
 
@@ -122,6 +112,7 @@ def test_a_log_that_no_job_used_is_not_left_behind(page, service):
         return "unused.csv" in [each["name"] for each in service.http.get("/v1/datasets").json()["items"]]
 
     choose(page, csv_file("unused.csv", ("state", "action", "next_state", "pay"), [("a", "go", "a", 1)]))
+    page.get_by_label("Only the record stops there").check()
     press(page, "Continue")
     expect(page.get_by_text("Read 1 transition,")).to_be_visible()
     assert is_stored()
@@ -129,14 +120,10 @@ def test_a_log_that_no_job_used_is_not_left_behind(page, service):
     wait_until(lambda: not is_stored(), "the log to be deleted")
 
 
-def test_a_lone_done_column_is_asked_about(page, refusals):
-    refusals.add("422")
+def test_a_lone_done_column_is_asked_about(page):
     rows = [("a", "go", "b", 0, 1), ("b", "go", "a", 1, 2)]
     choose(page, csv_file("done.csv", ("state", "action", "then", "done", "reward"), rows))
-    field(page, "Next state").select_option("then")
-    expect(page.locator("#last-row")).to_be_hidden()
-    press(page, "Continue")
-    expect(page.locator("#last-row")).to_contain_text("could mark endings or time-outs")
+    expect(page.locator("#last-row")).to_be_visible()
 
 
 def test_an_unreadable_file_is_refused_where_it_was_dropped(page, refusals):
@@ -185,29 +172,62 @@ def test_a_policy_of_ones_own_is_judged(page, service):
     text = json.dumps(machine_spec())
     choose(page, {"name": "problem.json", "mimeType": "application/json", "buffer": text.encode()})
     field(page, "Algorithm").select_option("evaluate")
-    never_repair = [(state, "run", 1) for state in STATES]
-    field(page, "Policy file").set_input_files(
-        csv_file("mine.csv", ("state", "action", "probability"), never_repair)
-    )
+    field(page, "Policy file").set_input_files(never_repair())
     press(page, "Run the job")
     expect(region(page, "Verdict").get_by_role("heading")).to_have_text("Violated")
-
-
-def test_a_question_can_be_changed_without_losing_the_rest_of_its_spec(page, service):
-    first = service.run(**example(service, "thin-data"))
-    page.goto(f"/jobs/{first['id']}")
-    page.get_by_role("link", name="Change the question").click()
-    expect(field(page, "Budget")).to_have_value("0.6")
-    field(page, "Budget").fill("5")
-    press(page, "Run the job")
-
-    second = finished_job(page, service)
-    looser = {"constraints": [{"signal": "downtime", "at_most": 5}]}
-    assert spec_of(service, second) == spec_of(service, first) | looser
-    assert second["dataset_id"] == first["dataset_id"]
+    press(page, "Plan the best policy")
+    expect(verdict(page)).to_have_text("Certified")
 
 
 def test_an_example_runs_with_one_click(page):
     page.goto("/new")
     press(page, "Run: Plan on a model")
     expect(region(page, "Verdict").get_by_role("heading")).to_have_text("Certified")
+
+
+@pytest.mark.parametrize("locale", ["en-US", "de-DE"])
+def test_a_typed_number_is_taken_as_it_was_meant_or_refused(signed_in, service, locale):
+    page = signed_in(service, locale=locale)
+    page.goto(f"/new?job={example_job(service, 'thin-data')['id']}")
+
+    def type_into(label, text):
+        field(page, label).clear()
+        field(page, label).press_sequentially(text)
+
+    for text in ("5%", "10k", "1,500", "1 500", "0x10", "1.2.3", *["1.500"] * (locale == "de-DE")):
+        type_into("Budget", text)
+        press(page, "Run the job")
+        expect(field(page, "Budget")).to_have_accessible_description(re.compile(re.escape(text)))
+    for label, text in (("Budget", "0,6"), ("Most possible downtime", "1,5"), ("Discount", "0.925")):
+        type_into(label, text)
+    press(page, "Run the job")
+    spec = spec_of(service, finished_job(page, service))
+    assert spec["constraints"] == [{"signal": "downtime", "at_most": 0.6}]
+    assert (spec["ranges"]["downtime"], spec["criterion"]["gamma"]) == ([0, 1.5], 0.925)
+
+
+def test_a_log_with_next_states_is_asked_about_its_last_rows_and_a_total_about_its_promise(page, service):
+    steps = [("new", "old", 0), ("old", "done", 1)]
+    rows = [(unit, state, "go", after, 1, down) for unit in range(400) for state, after, down in steps]
+    choose(
+        page, csv_file("ends.csv", ("episode", "state", "action", "next_state", "profit", "downtime"), rows)
+    )
+    press(page, "Continue")
+    expect(page.locator("#last-row")).to_contain_text("It cannot be told from the file")
+    page.get_by_label("The episode ended there").check()
+    press(page, "Continue")
+    ask_about_downtime(page, "1.5")
+    field(page, "Signals are added up").select_option("total")
+
+    before = newest(service, "jobs")
+    press(page, "Run the job")
+    expect(field(page, "Least possible downtime")).to_have_accessible_description(re.compile("no range"))
+    ask_about_downtime(page, "1.5", ranged=True)
+    press(page, "Run the job")
+    longest = page.get_by_label("No episode lasts more than")
+    expect(longest).to_have_accessible_description(re.compile("one of these promises"))
+    assert newest(service, "jobs") == before
+    longest.fill("2")
+    press(page, "Run the job")
+    job = finished_job(page, service)
+    assert (job["verdict"], job["options"]["max_episode_length"]) == ("certified", 2)

@@ -77,7 +77,7 @@ export function drawBudget(axis, limit, x, y) {
   return svg(
     "g.budget-line",
     svg("path", { d: `M${left} ${top}${axis === "x" ? `V${y.start}` : `H${x.end}`}` }),
-    svg("text", { x: left + 4, y: top + 13 }, "budget"),
+    svg("text", { x: left + 4, y: axis === "x" ? y.start - 6 : top + 13 }, "budget"),
   );
 }
 

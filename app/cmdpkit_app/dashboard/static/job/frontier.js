@@ -112,13 +112,15 @@ export function frontierCard(view, showPolicy) {
     actionButton(".small", "Policy", () => choose(at), {
       "aria-label": `Policy for a budget of ${exact(budgets[at])}`,
     });
+  // Corners that round to one budget would plan the same policy, so the loosest stands for them.
+  const isRepeated = (at) => !job.dataset_id && budgets[at] === budgets[side === "at_most" ? at + 1 : at - 1];
   const listing = table(
     [
       { title, cell: ({ at }) => exact(budgets[at]) },
       ...columns,
       { title: el("span.for-readers", "Policy"), number: true, cell: button },
     ],
-    corners.map((corner, at) => ({ ...corner, at })),
+    corners.map((corner, at) => ({ ...corner, at })).filter(({ at }) => !isRepeated(at)),
   );
 
   const own = certificate.constraints.filter((each) => each.signal === signal && each[side] != null);

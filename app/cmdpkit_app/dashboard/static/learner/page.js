@@ -21,8 +21,8 @@ const curves = new Curves(
 let problem, shown;
 
 const spend = (report) => [
-  el("div", el("strong", reported(report.value, report)), `, bound ${reported(report.bound, report)}`),
-  el("div.hint", constraint(report)),
+  el("strong", reported(report.value, report)),
+  el("div.hint", `bound ${reported(report.bound, report)}, against ${constraint(report)}`),
 ];
 
 const download = ({ id }) =>

@@ -98,8 +98,7 @@ export async function start() {
     pair(questionCard(view, spec), dataCard(view)),
     pair(jobBudgetsCard(view, null, Infinity), behaviourCard(view)),
     policy && policyCard(job, policy),
-    changes,
-    bestGuessCard(view),
+    pair(changes, bestGuessCard(view)),
     assumptionsCard(view),
   );
   const button = (kind, label, onclick) => el(`button${kind}`, { type: "button", onclick }, label);

@@ -34,7 +34,12 @@ function figureOf(report, at, history) {
   });
   const marker = history.length <= MARKED_UP_TO && "dot";
   // The first bounds are so wide that they would flatten all the rest.
-  const scaleBy = [...values("value"), ...values("latest"), values("bound").at(-1), ...roomAround(limit)];
+  const scaleBy = [
+    ...values("value"),
+    ...values("latest"),
+    ...values("bound").slice(history.length / 3),
+    ...roomAround(limit),
+  ];
   return {
     x: { title: "episodes played", whole: true },
     y: { title: `${report.signal} per episode`, fit: scaleBy },

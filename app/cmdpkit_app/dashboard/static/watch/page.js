@@ -30,6 +30,7 @@ const TRIALS = [
   { title: "Episodes", number: true, cell: ({ trial }) => number(trial.episodes) },
   {
     title: "Last heard from",
+    number: true,
     cell: ({ trial }) => (trial.history.length ? when(trial.history.at(-1).time) : MISSING),
   },
 ];
@@ -41,7 +42,7 @@ const LEARNERS = [
   },
   { title: "Episodes", number: true, cell: (learner) => number(learner.episodes) },
   { title: "Steps", number: true, cell: (learner) => number(learner.steps) },
-  { title: "Started", cell: (learner) => when(learner.created_at) },
+  { title: "Started", number: true, cell: (learner) => when(learner.created_at) },
 ];
 
 async function withTrial(item) {
