@@ -176,6 +176,7 @@ class Recurrence:
             return initial.sum() * self.stationary
         return self.spread(self.hitting(initial, self.passage(initial))) * self.stationary
 
+    @cached_property
     def stationary_error(self) -> Floats:
         """(S,) A bound on the error of `stationary`."""
         error = self._tour.occupancy_error(self._is_reference.astype(np.float64), self._visits_per_tour)

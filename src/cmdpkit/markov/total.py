@@ -25,7 +25,7 @@ class TotalValuation(UndiscountedValuation):
         error = recurrence.passage_error(self._initial, visits)
         if not recurrence.classes:
             return Visits(visits, error)
-        endless = self._endless_sums(recurrence.stationary, recurrence.stationary_error())
+        endless = self._endless_sums(recurrence.stationary, recurrence.stationary_error)
         return Visits(visits, error, endless, self._chance_of_no_end(visits, error))
 
     def _from_elimination(self, solved: Elimination) -> Visits:

@@ -210,7 +210,7 @@ class AverageValuation(UndiscountedValuation):
             visits = recurrence.passage(self._initial)
             chance = recurrence.hitting(self._initial, visits)
             doubt = recurrence.hitting(0 * self._initial, recurrence.passage_error(self._initial, visits))
-        error = recurrence.spread(chance + doubt) * recurrence.stationary_error()
+        error = recurrence.spread(chance + doubt) * recurrence.stationary_error
         error += recurrence.spread(doubt) * recurrence.stationary
         return Visits(recurrence.spread(chance) * recurrence.stationary, error)
 

@@ -183,7 +183,7 @@ class AveragePricer(StationaryPricer):
         if not recurrence.is_unichain:
             return ROUNDING * (recurrence.longest_tour() + recurrence.longest_passage())
         sizes = np.abs(self.signals[:, choice])
-        error, size = sizes @ recurrence.stationary_error(), sizes @ recurrence.stationary
+        error, size = sizes @ recurrence.stationary_error, sizes @ recurrence.stationary
         if (error <= ROUNDING * LONGEST_STAY * size).all() and np.isfinite(size).all():
             return float(shares_of(error, size).max())
         return ROUNDING * recurrence.longest_tour()
