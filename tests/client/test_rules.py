@@ -15,11 +15,11 @@ def test_a_host_learns_the_librarys_rules_and_judges_their_download_on_a_new_log
     with cmdpkit.Client(any_service.url, any_service.key) as client:
         problem = client.upload_problem(world.spec())
         datasets = [client.upload_dataset(each, features=world.features) for each in frames]
-        job = client.wait(client.submit("policy-tree", problem.id, datasets[0].id).id)
-        assert job.result == here.result
+        job = client.submit("policy-tree", problem.id, datasets[0].id)
+        assert client.wait(job.id) == here.result
         assert str(client.policy(job.id)) == str(here.policy)
         saved.write_bytes(any_service.http.get(f"/v1/jobs/{job.id}/policy?format={format}").content)
         policy = client.upload_policy(saved)
         judged = client.wait(client.submit("evaluate", problem.id, datasets[1].id, policy_id=policy.id).id)
     expected = cmdpkit.solve(world.spec(), second, policy=here.policy).result
-    assert judged.result.objective.value == pytest.approx(expected.objective.value)
+    assert judged.objective.value == pytest.approx(expected.objective.value)

@@ -4,6 +4,8 @@ import cmdpkit
 from cmdpkit.examples.machine import machine
 from examples import frozen_lake, icu_sepsis_dose
 from examples.maintenance import maintenance
+from examples.pump import pump
+from tests.problems.worlds import Pump, true_values
 
 
 def test_the_maintenance_policy_keeps_its_budget_on_the_machine_behind_the_log():
@@ -12,6 +14,13 @@ def test_the_maintenance_policy_keeps_its_budget_on_the_machine_behind_the_log()
     truth = cmdpkit.solve(machine(), policy=solution.policy).result
     assert truth.certificate.verdict == "certified"
     assert truth.objective.value > solution.result.behaviour.signals[0].logged
+
+
+def test_the_pumps_rules_keep_their_budget_on_the_simulator_behind_the_log():
+    solution = pump.main()
+    (profit, failure), _ = true_values(Pump(), solution.policy)
+    assert solution.result.certificate.verdict == "certified"
+    assert failure < 0.25 and profit > solution.result.behaviour.signals[0].logged + 1
 
 
 def test_the_sepsis_policy_is_certified_and_beats_the_clinicians():

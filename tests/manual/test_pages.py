@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import cmdpkit
 from tests.harness.files import PROBLEM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,11 +29,11 @@ def reader(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/first-result.md"])
-def test_the_commands_certify_and_save_a_policy(page, reader):
-    output = subprocess.check_output(["sh", "-ec", "".join(blocks(page, "sh"))], text=True)
+@pytest.mark.parametrize(("page", "folder"), [("README.md", "."), ("docs/first-result.md", "examples/pump")])
+def test_the_commands_certify_and_save_rules(page, folder, reader):
+    output = subprocess.check_output(["sh", "-ec", "".join(blocks(page, "sh"))], text=True, cwd=folder)
     assert "The policy keeps the budget" in output
-    assert (reader / "policy.csv").read_text().startswith("state,action,probability")
+    assert (reader / folder / "policy.csv").read_text().startswith("rule,when,action,probability")
 
 
 def test_the_readmes_python_prints_what_its_comments_say(reader, capsys):
@@ -41,7 +42,24 @@ def test_the_readmes_python_prints_what_its_comments_say(reader, capsys):
     assert capsys.readouterr().out.split() == re.findall(r"  # (\w+)", code)
 
 
-@pytest.mark.parametrize("page", ["docs/first-result.md", "docs/python-and-cli.md"])
+@pytest.mark.parametrize(
+    ("page", "folder"),
+    [("first-result", "examples/pump"), ("offline", "."), ("rules", "."), ("dpdl-paper", ".")],
+)
+def test_the_pages_on_learning_certify(page, folder, reader, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    names = {}
+    for code in blocks(f"docs/{page}.md", "python"):
+        exec(code, names)
+        assert "hard_instance" in code or "The policy keeps" in capsys.readouterr().out
+
+
+def test_the_typed_rules_decide_as_they_read(tmp_path):
+    (tmp_path / "rules.csv").write_text(*blocks("docs/rules.md", "csv"))
+    assert cmdpkit.read_policy(tmp_path / "rules.csv").act({"wear": 0.5, "load": 80}) == "slow"
+
+
+@pytest.mark.parametrize("page", ["docs/python-and-cli.md"])
 def test_the_python_examples_print_a_verdict(page, reader, service, monkeypatch, capsys):
     monkeypatch.setenv("CMDPKIT_URL", service.url)
     monkeypatch.setenv("CMDPKIT_API_KEY", service.key)
@@ -52,7 +70,7 @@ def test_the_python_examples_print_a_verdict(page, reader, service, monkeypatch,
 
 
 def test_the_spec_on_the_first_page_is_the_examples():
-    assert blocks("docs/first-result.md", "json") == [PROBLEM.read_text()]
+    assert blocks("docs/first-result.md", "json") == [(ROOT / "examples/pump/problem.json").read_text()]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
