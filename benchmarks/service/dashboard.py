@@ -1,7 +1,7 @@
 """How long the dashboard's three largest pages take to open in Chromium, each beside a small one.
 
 "Text" is the time until the page's answer can be read, and "charts" until every chart is drawn too. A first
-visit has an empty cache, so it also downloads and compiles plotly.js.
+visit has an empty cache, so it also downloads every script.
 """
 
 import statistics
@@ -28,12 +28,12 @@ POINTS_IN_A_CHUNK = 100
 WHEN_SHOWN = """({text, chart}) => {
     const has = (selector) => document.querySelector(selector);
     if (has(text)) window.textAt ??= performance.now();
-    const drawn = !chart || (has(chart) && !has(".chart:not(:has(.main-svg))"));
+    const drawn = !chart || (has(chart) && !has(".chart:not(:has(.plot))"));
     return window.textAt && drawn && [window.textAt / 1000, performance.now() / 1000];
 }"""
 LIST = {"text": "#rows tr"}
-CURVES = {"text": ".verdict", "chart": "#charts .main-svg"}
-POLICY = {"text": ".policy tbody tr", "chart": ".policy .main-svg"}
+CURVES = {"text": ".verdict", "chart": ".curves .plot"}
+POLICY = {"text": ".policy tbody tr", "chart": ".plot .cell"}
 
 
 def job_with_points(service: Embedded, database: Database, count: int) -> str:

@@ -22,6 +22,7 @@ from tests.dashboard.browser import (
 from tests.dashboard.inputs import (
     csv_file,
     example_job,
+    machine_log,
     newest,
     on_machine_log,
     spec_of,
@@ -143,6 +144,12 @@ def test_single_decisions_need_no_last_row_and_a_bad_feature_is_named_at_its_col
     press(page, "Continue")
     expect(page.get_by_text("Read 50 single decisions, 1 feature")).to_be_visible()
     expect(field(page, "Steps")).to_have_value("1")
+
+    drop(page, machine_log(40))
+    page.get_by_label("Only the record stops there").check()
+    press(page, "Continue")
+    expect(page.get_by_text("Read 2,000 transitions")).to_be_visible()
+    expect(field(page, "Signals are added up")).to_have_value("discounted")
 
 
 def downloaded(page):

@@ -198,12 +198,18 @@ def test_a_typed_number_is_taken_as_it_was_meant_or_refused(signed_in, service, 
         type_into("Budget", text)
         press(page, "Run the job")
         expect(field(page, "Budget")).to_have_accessible_description(re.compile(re.escape(text)))
-    for label, text in (("Budget", "0,6"), ("Most possible downtime", "1,5"), ("Discount", "0.925")):
+    for label, text in (
+        ("Budget", "0,6"),
+        ("Most possible downtime", "1,5"),
+        ("Most possible profit", "1,234.5"),
+        ("Discount", "0.925"),
+    ):
         type_into(label, text)
     press(page, "Run the job")
     spec = spec_of(service, finished_job(page, service))
     assert spec["constraints"] == [{"signal": "downtime", "at_most": 0.6}]
-    assert (spec["ranges"]["downtime"], spec["criterion"]["gamma"]) == ([0, 1.5], 0.925)
+    assert spec["ranges"] == {"downtime": [0, 1.5], "profit": [-14, 1234.5]}
+    assert spec["criterion"]["gamma"] == 0.925
 
 
 def test_a_log_with_next_states_is_asked_about_its_last_rows_and_a_total_about_its_promise(page, service):

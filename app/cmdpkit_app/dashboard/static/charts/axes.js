@@ -7,9 +7,9 @@ const PIXELS_FOR_A_TICK = { x: 75, y: 28 };
 const PADDING = 0.05;
 
 const ruler = document.createElement("canvas").getContext("2d");
+ruler.font = `11.5px ${getComputedStyle(document.body).fontFamily}`;
 
 export function textWidth(text) {
-  ruler.font = `11.5px ${getComputedStyle(document.body).fontFamily}`;
   return ruler.measureText(text).width;
 }
 
@@ -61,13 +61,18 @@ export class Axis {
     return this.log ? 10 ** stretched : stretched;
   }
 
+  /** Every n-th of the given ticks, with n as small as lets no labels touch. */
+  #thinned(spacing) {
+    const sizes = this.given.map(([, text]) => (this.name === "x" ? textWidth(text) + 10 : 14));
+    const touch = (every) => (size, at) => at % every === 0 && size + sizes[at + every] > 2 * every * spacing;
+    let every = 1;
+    while (sizes.some(touch(every))) every += 1;
+    return this.given.filter((_, at) => at % every === 0);
+  }
+
   ticks() {
     const length = Math.abs(this.end - this.start);
-    if (this.given) {
-      const needed = this.name === "x" ? 12 + Math.max(...this.given.map(([, text]) => textWidth(text))) : 14;
-      const every = Math.ceil((this.given.length * needed) / length);
-      return this.given.filter((_, at) => at % every === 0);
-    }
+    if (this.given) return this.#thinned(length / this.given.length);
     const most = Math.max(4, length / PIXELS_FOR_A_TICK[this.name]);
     const values =
       this.log && this.high - this.low >= 2

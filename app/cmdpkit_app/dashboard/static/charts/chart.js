@@ -90,10 +90,10 @@ export class Chart {
     const plot = svg(
       "svg.plot",
       { ...area, viewBox: Object.values(area).join(" ") },
+      figure.series.map((each) => drawSeries(each, x, y)),
       Object.entries(figure.budgets).map(([axis, limits]) =>
         limits.map((limit) => drawBudget(axis, limit, x, y)),
       ),
-      figure.series.map((each) => drawSeries(each, x, y)),
     );
     this.#drawing.setAttribute("width", width);
     this.#drawing.setAttribute("height", height);

@@ -20,7 +20,7 @@ export async function savePicture(drawing, name) {
   drawing.querySelectorAll("*").forEach((part, at) => {
     const style = getComputedStyle(part);
     parts[at].removeAttribute("style");
-    for (const property of [...LOOK, "opacity"])
+    for (const property of [...LOOK, "opacity", "paint-order"])
       parts[at].setAttribute(property, style.getPropertyValue(property));
   });
   const image = el("img", {

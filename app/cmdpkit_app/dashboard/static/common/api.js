@@ -93,6 +93,10 @@ export const remove = (path) => call(path, { method: "DELETE", keepalive: true }
 export const find = (...request) =>
   get(...request).catch((error) => ([404, 422].includes(error.status) ? null : Promise.reject(error)));
 
+/** Null if the service declines, for a part that a page can do without. */
+export const getIfOffered = (...request) =>
+  get(...request).catch((error) => (error.passing ? Promise.reject(error) : null));
+
 export const post = (path, body, headers) =>
   call(path, {
     method: "POST",

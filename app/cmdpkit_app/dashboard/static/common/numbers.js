@@ -5,6 +5,8 @@ import { FieldError } from "./forms.js";
 
 const NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
 const LIKE_THOUSANDS = /^[-+]?[1-9]\d{0,2}([.,])\d{3}$/;
+// As the pages show large numbers. A second mark leaves no doubt about the first.
+const GROUPED = /^[-+]?[1-9]\d{0,2},\d{3}((,\d{3})+|(,\d{3})*\.\d+)$/;
 const POINT_GROUPS_THOUSANDS = (1e6).toLocaleString(navigator.language).includes(".");
 
 /** Whether its mark could stand for decimals or for thousands. */
@@ -23,7 +25,8 @@ export const isBlank = (input) => input.value.trim() === "";
 
 /** The number in a field, with a point or a comma for decimals. `name` is the field's, for an error. */
 export function numberIn(input, name) {
-  const text = input.value.trim().replace("−", "-");
+  const entered = input.value.trim().replace("−", "-");
+  const text = GROUPED.test(entered) ? entered.replaceAll(",", "") : entered;
   const refuse = (message) => Object.assign(new FieldError(name, message), { control: input });
   if (text === "") throw refuse("Enter a number.");
   if (isAmbiguous(text))

@@ -3,9 +3,8 @@
 import { Curves } from "../charts/curves.js";
 import { find } from "../common/api.js";
 import { byId, el, fill, pair, showMissing } from "../common/dom.js";
-import { count } from "../common/format.js";
 import { actionButton } from "../common/forms.js";
-import { budgetsOf, inputsOf, isFinished, VERDICTS } from "../common/jobs.js";
+import { budgetsOf, inputsOf, isFinished } from "../common/jobs.js";
 import { IDLE_MS, poll } from "../common/polling.js";
 import { idInAddress } from "../common/root.js";
 import { behaviourCard } from "../result/behaviour.js";
@@ -13,6 +12,7 @@ import { bestGuessCard } from "../result/best-guess.js";
 import { jobBudgetsCard } from "../result/budgets.js";
 import { figures } from "../result/figures.js";
 import { assumptionsCard, questionCard } from "../result/fine-print.js";
+import { trialNotice } from "../result/verdict.js";
 import { adviceCard, thinDataCard } from "./advice.js";
 import { downloadsCard } from "./downloads.js";
 import { frontierCard, frontierOffer } from "./frontier.js";
@@ -60,17 +60,10 @@ function showBody(view) {
   );
 }
 
-const unlessImpossible = (error) => (error.status === 409 ? null : Promise.reject(error));
-
-/** What happened in use outranks what the log foretold, so it stands beside the verdict. */
-async function showTrial(job, problem) {
-  if (job.policy_rows == null || problem?.criterion.type === "average") return;
-  const { episodes, verdict, certificate } =
-    (await find(`${path}/trial`, { max_points: 1 }).catch(unlessImpossible)) ?? {};
-  const text = episodes > 0 ? `In use, over ${count(episodes, "episode")}: ${certificate.reason} ` : "";
-  if (text === (byId("in-use").firstChild?.firstChild.data ?? "")) return;
-  const link = el("a", { href: `/jobs/${job.id}/trial` }, "See the trial");
-  fill(byId("in-use"), text && el(`p.notice.${VERDICTS[verdict].tone}`, text, link));
+async function showTrial(view) {
+  const notice = await trialNotice(view);
+  notice?.append(" ", el("a", { href: `/jobs/${view.job.id}/trial` }, "See the trial"));
+  if (byId("in-use").textContent !== (notice?.textContent ?? "")) fill(byId("in-use"), notice);
 }
 
 async function refresh() {
@@ -86,7 +79,7 @@ async function refresh() {
   if (job.started_at && !curvesAreWhole)
     await curves.refresh({ attempt: job.attempt, objective, budgets: budgetsOf(job, problem) });
   curvesAreWhole = isFinished(job);
-  await showTrial(job, problem);
+  await showTrial({ job, problem });
   // A finished job is still asked after, since it may be deleted or the session may end.
   return isFinished(job) ? IDLE_MS : PAUSE_MS;
 }

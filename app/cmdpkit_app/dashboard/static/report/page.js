@@ -14,7 +14,7 @@ import { figures } from "../result/figures.js";
 import { assumptionsCard, questionCard } from "../result/fine-print.js";
 import { firstPage, HOW_TO_USE, policyTable } from "../result/policy-table.js";
 import { isRules, rulesTree } from "../result/rules.js";
-import { verdictBanner } from "../result/verdict.js";
+import { trialNotice, verdictBanner } from "../result/verdict.js";
 
 function policyCard(job, { rows }) {
   if (isRules(rows)) return card("Rules", HOW_TO_USE, rulesTree(rows));
@@ -73,16 +73,17 @@ async function load() {
   const job = await find(`/v1/jobs/${idInAddress()}`);
   if (!job?.result) return null;
   const [view, hasPolicy] = [{ job, ...(await inputsOf(job)) }, job.policy_rows != null];
-  const [spec, policy, changes] = await Promise.all([
+  const [spec, policy, changes, trial] = await Promise.all([
     view.problem && find(`/v1/problems/${job.problem_id}/spec`),
     hasPolicy && firstPage(job),
     hasPolicy && changesCard(view),
+    trialNotice(view),
   ]);
-  return { view, spec, policy, changes };
+  return { view, spec, policy, changes, trial };
 }
 
 export async function start() {
-  const { view, spec, policy, changes } = (await patiently(load)) ?? {};
+  const { view, spec, policy, changes, trial } = (await patiently(load)) ?? {};
   if (!view) return showMissing("No such result");
   const { job } = view;
   document.title = `Report · ${jobName(job)} · cmdpkit`;
@@ -94,6 +95,7 @@ export async function start() {
       el("p.muted", `A cmdpkit report on job ${shortId(job)}, which finished on ${when(job.finished_at)}`),
     ),
     verdictBanner(job),
+    trial,
     figures(view),
     pair(questionCard(view, spec), dataCard(view)),
     pair(jobBudgetsCard(view, null, Infinity), behaviourCard(view)),

@@ -1,6 +1,6 @@
 // Where a policy's decisions depart from those in the log.
 
-import { find } from "../common/api.js";
+import { getIfOffered } from "../common/api.js";
 import { card, el, table } from "../common/dom.js";
 import { percent } from "../common/format.js";
 import { patiently } from "../common/polling.js";
@@ -35,7 +35,8 @@ const SITUATIONS = [
 /** The tree of a policy of rules already says what each one changes. */
 export async function changesCard({ job, dataset }, which) {
   const found =
-    dataset && (await patiently(() => find(`/v1/jobs/${job.id}/comparison`, { which, limit: SHOWN })));
+    dataset &&
+    (await patiently(() => getIfOffered(`/v1/jobs/${job.id}/comparison`, { which, limit: SHOWN })));
   if (!found) return null;
   const states = found.situations.filter(({ state }) => state != null);
   return card(

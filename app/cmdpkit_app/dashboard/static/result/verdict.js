@@ -1,8 +1,10 @@
 // The banner that opens a result.
 
+import { getIfOffered } from "../common/api.js";
 import { el } from "../common/dom.js";
+import { count } from "../common/format.js";
 import { icon } from "../common/icons.js";
-import { finding, stoppedEarly } from "../common/jobs.js";
+import { finding, stoppedEarly, VERDICTS } from "../common/jobs.js";
 
 const STOPPED_EARLY = "The search stopped early, so a better policy may exist. See the notes below.";
 
@@ -28,3 +30,17 @@ export function reasonBanner(look, reason, ...more) {
 
 export const verdictBanner = (job) =>
   reasonBanner(finding(job), job.result.certificate.reason, stoppedEarly(job) && el("p", STOPPED_EARLY));
+
+/** What happened in use outranks what was foretold, so it stands beside the verdict. */
+export async function trialNotice({ job, problem }) {
+  if (job.policy_rows == null || problem?.criterion.type === "average") return null;
+  const { episodes, verdict, certificate } =
+    (await getIfOffered(`/v1/jobs/${job.id}/trial`, { max_points: 1 })) ?? {};
+  if (!episodes) return null;
+  const { tone, label } = VERDICTS[verdict];
+  return el(
+    `p.notice.${tone}`,
+    el("strong", `In use, over ${count(episodes, "episode")}: ${label.toLowerCase()}.`),
+    ` ${certificate.reason}`,
+  );
+}

@@ -51,7 +51,8 @@ export function showPromises({ dataset }, budgeted, objective) {
     episodeRanges.loaded?.length > 0 ||
     budgeted.some((signal) => episodeRanges.has(signal)) ||
     !LENGTH_PROMISES.map(byId).every(isBlank);
-  byId("episode-promise").hidden = !isGiven && !(dataset && byId("criterion").value === "total");
+  byId("episode-promise").hidden = !dataset && !isGiven;
+  byId("episode-promise").open ||= isGiven || byId("criterion").value === "total";
   const { rows, episodes } = dataset ?? {};
   fill(
     byId("logged-length"),

@@ -8,6 +8,7 @@ import { pricedSignals, readPromises, setPromises, showPromises } from "./promis
 import { readStates, setStates, showStates } from "./states.js";
 
 let source;
+let setAside; // The criterion and the horizon that were chosen before a log allowed only one.
 let unedited = {}; // The fields of a stored spec that the form has no place for.
 
 function showWhatFollows() {
@@ -23,7 +24,10 @@ function showWhatFollows() {
 /** A log of single decisions serves only one criterion. Any other choice stays, and the service judges it. */
 function showCriteria({ dataset }) {
   const select = byId("criterion");
-  if (dataset?.single_decisions) [select.value, byId("horizon").value] = ["finite_horizon", 1];
+  const horizon = byId("horizon");
+  if (setAside) [select.value, horizon.value] = setAside;
+  setAside = dataset?.single_decisions && [select.value, horizon.value];
+  if (setAside) [select.value, horizon.value] = ["finite_horizon", 1];
   for (const option of select.options)
     option.disabled = dataset?.single_decisions ? !option.selected : dataset && option.value === "average";
 }
@@ -53,7 +57,7 @@ export function showQuestion(next) {
 export function loadSpec(spec) {
   const { name, maximize, minimize, criterion, constraints, ...rest } = spec;
   const { ranges, episode_ranges, prices, initial, terminal, fallback, ...others } = rest;
-  unedited = others;
+  [unedited, setAside] = [others, null];
   const { type, gamma, horizon } = criterion;
   const values = { name, direction: maximize ? "maximize" : "minimize", criterion: type };
   Object.assign(
