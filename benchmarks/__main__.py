@@ -14,6 +14,7 @@ TIMINGS = (
     "service.api_uploads",
     "service.api_load",
     "service.decisions",
+    "service.costly_requests",
     "service.job_overhead",
     "service.job_control",
     "service.worker_scaling",

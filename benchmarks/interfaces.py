@@ -20,7 +20,9 @@ from benchmarks.service.services import started
 from cmdpkit.cli.output import write_policy
 from cmdpkit.examples.grid import grid
 from cmdpkit.examples.random_cmdp import random_cmdp
+from cmdpkit.examples.simulator import Simulator
 from tests.harness.services import CMDPKIT
+from tests.problems.untuned_worlds import Battery, Clinic
 
 HORIZON = {"type": "finite_horizon", "horizon": 20}
 
@@ -29,10 +31,10 @@ HORIZON = {"type": "finite_horizon", "horizon": 20}
 class Case:
     name: str
     algorithm: str
-    problem: Callable[[int, int], cmdpkit.Problem]
-    """Of a number of states and a seed."""
+    problem: Callable[[int, int], cmdpkit.Problem] | Simulator
+    """Of a number of states and a seed, or a system with features."""
     states: tuple[int, int]
-    """Small and large."""
+    """Small and large. With features, the episodes."""
     rows_per_state: int = 0
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -51,6 +53,7 @@ CASES = (
     Case("plan, average", "plan", random({"type": "average"}), (25, 20_000)),
     Case("plan, 20 steps", "plan", random(HORIZON), (25, 10_000)),
     Case("frontier", "frontier", random(), (25, 1_000)),
+    Case("plan, deterministic", "plan", random(), (25, 400), 0, {"deterministic": True}),
     Case("evaluate on a model", "evaluate", random(), (25, 40_000)),
     Case("evaluate on a log", "evaluate", random(), (25, 2_000), 800),
     Case("dpdl", "dpdl", random(), (25, 2_000), 800),
@@ -59,6 +62,11 @@ CASES = (
     Case(
         "adaptive-dpdl, finite_sample", "adaptive-dpdl", random(), (25, 400), 4000, {"basis": "finite_sample"}
     ),
+    Case("frontier on a log", "frontier", random(), (25, 400), 800),
+    Case("policy-tree, 5 mixed features", "policy-tree", Clinic(), (1_000, 50_000)),
+    Case("policy-tree, 30 features", "policy-tree", Battery(), (100, 2_000)),
+    Case("policy-tree, importance", "policy-tree", Clinic(), (1_000, 20_000), 0, {"basis": "importance"}),
+    Case("frontier with features", "frontier", Clinic(), (1_000, 20_000)),
     Case("uopt-rpgpd", "uopt-rpgpd", random(HORIZON), (25, 400)),
     Case(
         "opt-primal-dual, 10⁴ episodes",
@@ -79,6 +87,7 @@ class Request:
     transitions: Path | None
     data: Path | None
     evaluate: Path | None
+    features: tuple[str, ...] | None = None
 
     @property
     def output(self) -> Path:
@@ -90,7 +99,13 @@ def write_files(case: Case, states: int, seed: int, folder: Path) -> Request:
         pyarrow.csv.write_csv(pa.table(table.columns()), folder / name)
         return folder / name
 
-    problem = case.problem(states, seed)
+    if isinstance(world := case.problem, Simulator):
+        (folder / "spec.json").write_text(json.dumps(world.spec()))
+        pyarrow.csv.write_csv(pa.table(world.log(states, np.random.default_rng(seed))), folder / "log.csv")
+        return Request(
+            case.algorithm, case.options, folder / "spec.json", None, folder / "log.csv", None, world.features
+        )
+    problem = world(states, seed)
     (folder / "spec.json").write_text(problem.spec.model_dump_json())
     space, rows = problem.space(), case.rows_per_state * states
     log = cmdpkit.sample_log(problem, rows=rows, seed=seed) if rows else None
@@ -108,7 +123,7 @@ def write_files(case: Case, states: int, seed: int, folder: Path) -> Request:
 def in_library(request: Request) -> None:
     solution = cmdpkit.solve(
         cmdpkit.read_problem(request.spec, request.transitions),
-        request.data,
+        request.data and cmdpkit.read_log(request.data, features=request.features),
         algorithm=request.algorithm,
         policy=request.evaluate,
         options=request.options,
@@ -127,6 +142,7 @@ def on_command_line(request: Request) -> None:
         f"--{name}={path}" for name in ("transitions", "data", "evaluate") if (path := getattr(request, name))
     ]
     command += [f"--option={name}={json.dumps(value)}" for name, value in request.options.items()]
+    command += [f"--features={','.join(request.features)}"] if request.features else []
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -134,7 +150,7 @@ def over_http(client: cmdpkit.Client, request: Request) -> None:
     job = client.submit(
         request.algorithm,
         client.upload_problem(request.spec, request.transitions).id,
-        request.data and client.upload_dataset(request.data).id,
+        request.data and client.upload_dataset(request.data, features=request.features).id,
         policy_id=request.evaluate and client.upload_policy(request.evaluate).id,
         options=request.options,
     )
@@ -148,12 +164,14 @@ def measure(client: cmdpkit.Client, case: Case, seed: int) -> Iterator[dict[str,
             write_files(case, states, seed, Path(folder))
             for states, folder in zip(case.states, (small, large), strict=True)
         ]
-        for request, states, repeats in zip(requests, case.states, (3, 1), strict=True):
+        for request, states, repeats in zip(
+            requests, case.states, (1 if requests[0].features else 3, 1), strict=True
+        ):
             library, megabytes = in_fresh_process(in_warm_library, requests[0], request, repeats)
             yield {
                 "Job": case.name,
-                "States": states,
-                "Log rows": case.rows_per_state * states or "",
+                "States": "" if request.features else states,
+                "Log rows": request.data.read_bytes().count(b"\n") - 1 if request.data else "",
                 "Library, s": library,
                 "Command line, s": timed(partial(on_command_line, request), repeats)[0],
                 "HTTP, s": timed(partial(over_http, client, request), repeats)[0],

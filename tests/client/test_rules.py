@@ -1,13 +1,12 @@
 import pytest
 
 import cmdpkit
+from tests.harness.services import Distributed
 from tests.problems.worlds import Offer, frame_of
 
 
-@pytest.mark.parametrize("format", ["csv", "json"])
-def test_a_host_learns_the_librarys_rules_and_judges_their_download_on_a_new_log(
-    any_service, format, tmp_path
-):
+def test_a_host_learns_the_librarys_rules_and_judges_their_download_on_a_new_log(any_service, tmp_path):
+    format = "json" if isinstance(any_service, Distributed) else "csv"
     world, saved = Offer(), tmp_path / f"rules.{format}"
     frames = [frame_of(world, 3_000, seed) for seed in (0, 1)]
     first, second = (cmdpkit.read_log(each, features=world.features) for each in frames)

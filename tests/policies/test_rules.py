@@ -77,6 +77,13 @@ def test_a_case_without_a_feature_or_with_text_for_a_number_is_refused(typed):
         typed.act({"wear": "0,9", "site": "north", "load": 1})
 
 
+def test_one_page_of_a_download_is_not_taken_for_the_whole_policy(typed, tmp_path):
+    page = {"rows": list(typed.rows(slice(2))), "total": len(typed), "next_cursor": "2"}
+    (tmp_path / "page.json").write_text(json.dumps(page))
+    with pytest.raises(InputError, match="one page of a longer table"):
+        cmdpkit.read_policy(tmp_path / "page.json")
+
+
 def test_conditions_on_one_feature_are_merged_in_words():
     assert in_words(parse("x > 1 and y <= 2 and x > 3 and x <= 5")) == "x > 3 and x <= 5 and y <= 2"
 

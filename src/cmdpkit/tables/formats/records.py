@@ -23,7 +23,12 @@ NumberedRecords = list[tuple[int, Fields]]
 
 def json_array(path: Path) -> Iterator[tuple[int, object]]:
     limits.check_limit("bytes of JSON", path.stat().st_size, limits.MAX_JSON_BYTES)
-    return enumerate(parse_json(path.read_bytes()), 1)
+    rows = parse_json(path.read_bytes())
+    if isinstance(page := rows, dict):  # as the service sends a policy
+        rows = page["rows"]
+        if page.get("total", len(rows)) != len(rows):
+            raise InputError("this is one page of a longer table: download it with no limit and no cursor")
+    return enumerate(rows, 1)
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, object]]:

@@ -92,10 +92,10 @@ def _read_file(
         from cmdpkit.tables.formats.parquet import read_parquet
 
         return read_parquet(path, mapping, max_bytes, is_vector)
+    if re.match(_JSON_START + rb'(?:\[\s*[\[\]{]|\{\s*"rows"\s*:\s*\[\s*\{)', head):
+        return read_records(json_array(path), is_vector)
     if re.match(_JSON_START + rb"\{", head):
         return read_records(json_lines(path), is_vector)
-    if re.match(_JSON_START + rb"\[\s*[\[\]{]", head):
-        return read_records(json_array(path), is_vector)
     return read_delimited(path, mapping)
 
 

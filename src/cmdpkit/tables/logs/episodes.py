@@ -17,6 +17,8 @@ from cmdpkit.tables.logs.spacing import in_words, rows_after_gaps, usual_stride
 
 # Steps such as 0.1, 0.2 and 0.3 are not evenly spaced in floating point.
 STRIDE_TOLERANCE = 1e-6
+# A trial knows these notes by their openings, since it cannot count part of an episode.
+MISSING_STEPS, LATE_STARTS = "Steps are missing within episodes", "Episodes start at different steps"
 _REPEATED = (
     "an earlier row has the same episode and step. Remove repeated rows, or give each episode its own id"
 )
@@ -230,11 +232,9 @@ def _check_steps(contents: Contents, starts: Flags, *, may_be_many: bool) -> Non
         if usual > 1:
             contents.notes.append(f"Steps rise by {usual:g}, which was taken as one transition.")
     elif gaps.any():
-        contents.notes.append(
-            f"Steps are missing within episodes, first before row {contents.first_row(gaps)}."
-        )
+        contents.notes.append(f"{MISSING_STEPS}, first before row {contents.first_row(gaps)}.")
     if (late := starts & (step > step.min())).any():
         contents.notes.append(
-            f"Episodes start at different steps, as in row {contents.first_row(late)}. If their first "
+            f"{LATE_STARTS}, as in row {contents.first_row(late)}. If their first "
             "rows are missing, give initial in the problem."
         )
