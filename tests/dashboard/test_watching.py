@@ -62,9 +62,9 @@ def test_a_trial_shows_its_spend_over_time_and_a_broken_budget_reaches_the_jobs_
         "Violated"
     )
     page.goto(f"/jobs/{job['id']}")
-    expect(page.locator("#in-use .bad")).to_contain_text("In use, over 100 episodes: violated.")
+    expect(page.locator("#in-use .bad")).to_contain_text("Its trial in use: violated.")
     page.get_by_role("link", name="Report").click()
-    expect(page.locator("#report")).to_contain_text("In use, over 100 episodes: violated.")
+    expect(page.locator("#report")).to_contain_text("Its trial in use: violated.")
 
 
 def test_a_live_learners_curves_grow_and_its_frozen_policies_are_listed(page, service):

@@ -69,7 +69,7 @@ def test_a_browser_signs_in_runs_an_example_and_deletes_it_without_leaving_the_p
         page.get_by_role("navigation").get_by_role("link", name="New job").click()
         page.locator("#examples").get_by_role("button").first.click()
         page.get_by_role("link", name="Download the policy").wait_for()
-        assert plotted(page.locator(".js-plotly-plot").first)
+        assert plotted(page.locator(".chart").first)
         links = page.eval_on_selector_all("a[href]", "links => links.map(link => link.href)")
         assert [link for link in links if not link.startswith(f"{proxy.url}/")] == []
         [cookie] = context.cookies()

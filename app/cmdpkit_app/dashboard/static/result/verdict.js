@@ -2,7 +2,6 @@
 
 import { getIfOffered } from "../common/api.js";
 import { el } from "../common/dom.js";
-import { count } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { finding, stoppedEarly, VERDICTS } from "../common/jobs.js";
 
@@ -40,7 +39,7 @@ export async function trialNotice({ job, problem }) {
   const { tone, label } = VERDICTS[verdict];
   return el(
     `p.notice.${tone}`,
-    el("strong", `In use, over ${count(episodes, "episode")}: ${label.toLowerCase()}.`),
+    el("strong", `Its trial in use: ${label.toLowerCase()}.`),
     ` ${certificate.reason}`,
   );
 }
