@@ -77,6 +77,13 @@ def test_a_terminal_state_ends_an_episode_and_what_follows_is_left_out():
         assert (report.steps, report.cut_off, report.certificate.constraints[0].value) == (1, 0, 0.5)
 
 
+@pytest.mark.parametrize("lost", [0, 2], ids=["its start", "its middle"])
+def test_an_episode_that_lacks_rows_is_refused(lost, rng):
+    frame = table(rng, 20, 0.2, stops=0, recorded=5).assign(next_state="open")
+    with pytest.raises(InputError, match="Post each episode whole"):
+        Trial(spec(1, DISCOUNTED), POLICY).add(frame.drop(index=lost))
+
+
 def test_an_override_counts_as_the_worst_and_a_few_leave_the_certificate(rng):
     frame = table(rng, 2000, 0.1)
 

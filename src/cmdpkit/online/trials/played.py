@@ -18,6 +18,7 @@ from cmdpkit.online.live_records import Episode, PlayedEpisode
 from cmdpkit.policies.cases import cases_of, columns_read
 from cmdpkit.policies.chances import Chances
 from cmdpkit.policies.protocol import AnyPolicy, CaseColumns, Chooser
+from cmdpkit.tables.logs.episodes import LATE_STARTS, MISSING_STEPS
 
 AnyEpisode = Episode | PlayedEpisode
 
@@ -71,8 +72,14 @@ class Played:
 
     @classmethod
     def from_log(cls, spec: Spec, columns: Sequence[str], log: Log) -> Self:
-        if log.flaw:
-            raise InputError(log.flaw, field="file")
+        for fault in (MISSING_STEPS, LATE_STARTS):
+            if any(fault in note for note in log.notes):
+                raise InputError(
+                    f"{fault}, so some totals would lack a part. Post each episode whole and in one batch, "
+                    "with its steps numbered from 0",
+                    field="file",
+                    column="step",
+                )
         # A reading outside its range is counted, since refusing it would select episodes by their outcome.
         unlimited, nowhere = spec.model_copy(update={"ranges": None}), np.zeros(len(log.states), np.bool_)
         log = log.aligned(unlimited, log.states, log.actions, nowhere, field="file")
