@@ -51,3 +51,25 @@ def test_a_stored_model_serves_new_budgets_and_nothing_that_it_was_not_checked_f
     assert job["objective"]["value"] == pytest.approx(plan(service, constraints=looser)["objective"]["value"])
     assert ask(ranges={"downtime": [0, 0.1]})["field"] == "ranges"
     assert "lacks 'noise'" in ask(maximize="noise")["detail"]
+
+
+def test_searches_and_the_list_of_trials_work_on_each_database(any_service):
+    def items(path, **query):
+        return any_service.http.get(path, params=query).raise_for_status().json()["items"]
+
+    job = plan(any_service, name="Press_7", criterion={"type": "finite_horizon", "horizon": 1})
+    infeasible = plan(any_service, name="Press 7", constraints=[{"signal": "downtime", "at_most": 0.01}])
+    for query, found in (
+        ({"search": "PRESS_7"}, [job]),
+        ({"search": job["id"][-6:]}, [job]),
+        ({"search": "press 7", "finding": "infeasible"}, [infeasible]),
+        ({"search": "press 7", "finding": "violated"}, []),
+    ):
+        assert [each["id"] for each in items("/v1/jobs", **query)] == [each["id"] for each in found]
+
+    episode = {"states": ["good", "good"], "actions": ["run"], "signals": {"profit": [10], "downtime": [0]}}
+    for name in ("one", "two"):
+        batch = {"id": name, "episodes": [episode]}
+        any_service.http.post(f"/v1/jobs/{job['id']}/trial/episodes", json=batch).raise_for_status()
+    own = [each for each in items("/v1/trials") if each["job_id"] in (job["id"], infeasible["id"])]
+    assert own == [{"job_id": job["id"], "which": None, "problem_name": "Press_7"}]

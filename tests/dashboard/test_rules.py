@@ -111,7 +111,7 @@ def test_marked_features_become_rules_that_can_be_read_tried_and_reported(page, 
         field(box, "age").fill(age)
         field(box, "plan").fill("gold")
         press(box, "Decide")
-        expect(box.get_by_role("status")).to_have_text(f"Choose {action}")
+        expect(box.get_by_role("status")).to_have_text(f"Choose {action}.")
 
     page.get_by_role("link", name="Report").click()
     with page.expect_download() as download:

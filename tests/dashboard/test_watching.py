@@ -38,7 +38,7 @@ def test_a_trial_shows_its_spend_over_time_and_a_broken_budget_reaches_the_jobs_
     box = region(page, "Try a case")
     field(box, "state").fill("good")
     press(box, "Decide")
-    expect(box.get_by_role("status")).to_have_text("Choose run")
+    expect(box.get_by_role("status")).to_have_text("Choose run.")
 
     page.get_by_role("link", name="Watch it in use").click()
     expect(verdict(page)).to_have_text("No episodes yet")

@@ -55,6 +55,7 @@ const stateFields = (rows) =>
 const answer = ({ action, propensity, fallback }) => [
   "Choose ",
   el("span.action", action),
+  ".",
   fallback && " The policy does not know this state, so this is the problem's fallback.",
   propensity < 1 &&
     ` It was drawn at random, with a chance of ${percent(propensity)}. Another try may differ.`,

@@ -13,7 +13,6 @@ const FOR_FEATURES = [["policy-tree", "Learn and certify rules"], FRONTIER, EVAL
 const FOR_STATES = [
   ["adaptive-dpdl", "Learn and certify a policy"],
   ["dpdl", "Learn at one fixed ψ"],
-  ["policy-tree", "Learn by the method for features"],
   FRONTIER,
   EVALUATE,
 ];
