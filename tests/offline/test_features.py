@@ -74,6 +74,20 @@ def test_propensities_correct_for_a_column_that_the_behaviour_saw_and_the_log_la
     assert without < always_cost - 0.08
 
 
+@pytest.mark.parametrize("hidden", [[], ["x1"]])
+def test_a_file_played_without_dice_is_pooled_with_the_rest_unless_it_saw_a_hidden_column(hidden):
+    class Guideline(Offer):
+        def behaviour(self, x, step):
+            return np.eye(3)[2 * (x[:, 1] < -0.5)]
+
+    frames = [frame_of(world, 8_000, seed) for seed, world in enumerate((OFFER, Guideline()))]
+    log = cmdpkit.read_log(frames, features=[each for each in OFFER.features if each not in hidden])
+    solution = cmdpkit.solve(OFFER.spec(), log, policy=rules(("x0 > 1.5", "1"), ("always", "0")))
+    assert hidden or solution.result.certificate.verdict == "certified"
+    is_pooled = "no hidden confounding" in " ".join(solution.result.certificate.assumptions)
+    assert is_pooled == (not hidden)
+
+
 @pytest.mark.parametrize(("budget", "verdict"), [(2, "certified"), (0.1, "violated")])
 def test_rules_that_a_person_wrote_are_estimated_and_judged(budget, verdict):
     policy = rules(("wear > 0.8", "repair"), ("load > 75", "slow"), ("always", "run"))

@@ -51,6 +51,8 @@ class Sample:
     signals: Floats
     """(n, J)"""
     propensity: Floats | None
+    file: Offsets
+    """(n,) Which of the log's files each row is from."""
     kept: Floats
     """(n,) Undoes censoring: 0 on a censored row, and on an ending the share of rows that were followed."""
     episodes: Episodes
@@ -80,6 +82,7 @@ class Sample:
             actions=len(log.actions),
             signals=np.column_stack([log.signals[name][rows] for name in spec.signals]),
             propensity=None if log.propensity is None else log.propensity[rows],
+            file=np.searchsorted([each.stop for each in log.batch_rows], rows, "right"),
             kept=np.where(ended, followed[step], ~censored),
             episodes=Episodes(np.append(np.flatnonzero(opens), len(rows))),
             step=step,
