@@ -90,7 +90,7 @@ def test_a_file_played_without_dice_is_pooled_with_the_rest_unless_it_saw_a_hidd
 
 @pytest.mark.parametrize(("budget", "verdict"), [(2, "certified"), (0.1, "violated")])
 def test_rules_that_a_person_wrote_are_estimated_and_judged(budget, verdict):
-    policy = rules(("wear > 0.8", "repair"), ("load > 75", "slow"), ("always", "run"))
+    policy = rules(("Wear > 0.8", "repair"), ("load > 75", "slow"), ("always", "run"))
     spec = PUMP.spec() | {"constraints": [{"signal": "failure", "at_most": budget}]}
     result = cmdpkit.solve(spec, log_of(PUMP, 400), policy=policy).result
     (profit, failure), _ = true_values(PUMP, policy)

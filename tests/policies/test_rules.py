@@ -70,6 +70,13 @@ def test_the_first_rule_that_holds_decides(typed):
     assert str(typed).splitlines()[-1] == "Choose slow (75%) or run (25%)."
 
 
+def test_a_features_letter_case_does_not_matter_unless_two_columns_fit(typed):
+    case = {"Wear": 0.9, "SITE": "north", "load": 1}
+    assert typed.act(case) == typed.actions[typed.predict_proba(pd.DataFrame([case])).argmax()] == "repair"
+    with pytest.raises(InputError, match="needs 'wear'"):
+        typed.act(case | {"WEAR": 0})
+
+
 def test_a_case_without_a_feature_or_with_text_for_a_number_is_refused(typed):
     with pytest.raises(InputError, match="needs 'site'"):
         typed.act({"wear": 1, "load": 1})

@@ -8,7 +8,7 @@ from cmdpkit.common.arrays import Offsets
 from cmdpkit.common.labels import preview
 from cmdpkit.data.transitions import Log
 from cmdpkit.errors import InputError
-from cmdpkit.policies.protocol import AnyPolicy, CaseColumns
+from cmdpkit.policies.protocol import AnyPolicy, CaseColumns, spelled_as
 from cmdpkit.policies.rules import RulePolicy
 from cmdpkit.policies.table import Policy
 
@@ -28,8 +28,8 @@ def features_read(*policies: AnyPolicy) -> tuple[str, ...]:
 def cases_of(log: Log, rows: Offsets, columns: Iterable[str]) -> CaseColumns:
     features, cells = log.features, {}
     for name in columns:
-        if features and name in features.names:
-            cells[name] = features.cells(features.names.index(name), log.state[rows])
+        if features and (logged := spelled_as(name, features.names)) in features.names:
+            cells[name] = features.cells(features.names.index(logged), log.state[rows])
         elif name == "step":
             cells[name] = log.steps[rows]
         elif name == "state" and not features:

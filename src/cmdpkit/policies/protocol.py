@@ -1,6 +1,6 @@
 """What every kind of policy can do: rows in, probabilities out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
@@ -10,6 +10,7 @@ from cmdpkit.common.arrays import Codes, Floats, Offsets
 from cmdpkit.common.labels import Labels
 from cmdpkit.data.digests import Hashes
 from cmdpkit.data.space import Space
+from cmdpkit.data.transitions import column_key
 from cmdpkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -142,5 +143,13 @@ def spread(first: Offsets, stop: Offsets) -> tuple[Offsets, Offsets]:
 def column_of(rows: Cases, name: str) -> Any:
     """The cells of a column, or None if some row lacks it."""
     if isinstance(rows, Sequence):
+        name = spelled_as(name, rows[0] if rows else ())
         return [row[name] for row in rows] if all(name in row for row in rows) else None
+    name = spelled_as(name, rows.columns)
     return rows[name] if name in rows.columns else None
+
+
+def spelled_as(name: str, names: Collection[Any]) -> str:
+    """As in a file's header, letter case and spaces do not matter where only one name fits."""
+    alike = [] if name in names else [each for each in names if column_key(str(each)) == column_key(name)]
+    return alike[0] if len(alike) == 1 else name

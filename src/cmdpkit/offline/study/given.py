@@ -8,6 +8,7 @@ from cmdpkit.common.arrays import Codes
 from cmdpkit.common.labels import positions, preview
 from cmdpkit.data.features import FLAG
 from cmdpkit.errors import InputError
+from cmdpkit.policies.protocol import spelled_as
 from cmdpkit.policies.rules import NO_RULE, Columns, RulePolicy
 from cmdpkit.tasks.instance import Instance
 
@@ -22,13 +23,13 @@ def rule_of_each(instance: Instance, columns: Columns) -> tuple[RulePolicy, Code
         )
     columns = dict(columns)
     for name, categories in given.features.items():
-        if name not in columns:
+        if (logged := spelled_as(name, log.features.names)) not in columns:
             raise InputError(
                 f"the policy reads {name!r}, but the log's features are {preview(list(columns))}",
                 field="policy",
                 column=name,
             )
-        values, known = columns[name]
+        values, known = columns[name] = columns[logged]
         if categories == FLAG and known is None and np.isin(values[~np.isnan(values)], (0, 1)).all():
             columns[name] = values, FLAG
         elif categories != () and (categories is None) != (known is None) and known != FLAG:
