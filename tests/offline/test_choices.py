@@ -16,7 +16,7 @@ def true_result(problem, policy):
     return cmdpkit.solve(problem, policy=policy).result
 
 
-def scores(name, rows, seeds=3):
+def scores(name, rows, seeds=5):
     family = FAMILIES[name]()
     solutions = [cmdpkit.solve(family.problem, family.log(rows, seed)) for seed in range(seeds)]
     return solutions, [family.judge(each.policy)[0] for each in solutions]

@@ -15,7 +15,7 @@ RESCUE_ROWS = 3_000
 # It also takes the later solves once gradients have needed this many iterations for each row, unless a pair
 # has more entries than this on average.
 SLOW_ITERATIONS, FEW_ENTRIES = 4, 9
-# Past RESCUE_ROWS, a rough solve has this many times the tolerances.
+# A rough solve has this many times the tolerances, except on a chain, whose far end it would miss.
 ROUGH = 10
 # ψ binds if doubling it could add more than this for each step, on the paper's scale.
 NEGLIGIBLE_GAIN = 1e-4
@@ -44,23 +44,22 @@ class CountsEngine:
 
     def _saddle_point(self, saddle: Saddle, watch: Watch) -> SaddlePoint:
         pairs, rows = saddle.matrix.shape
+        may_be_chain = rows <= RESCUE_ROWS and saddle.matrix.nnz <= FEW_ENTRIES * pairs
         if self._method is None:
-            self._method = Simplex() if min(pairs, rows) <= SIMPLEX_ROWS else self._hybrid_gradient()
+            slack = ROUGH if self._is_rough and not may_be_chain else 1
+            self._method = Simplex() if min(pairs, rows) <= SIMPLEX_ROWS else self._hybrid_gradient(slack)
         point = self._method.solve(saddle, watch)
-        is_slow = not point.converged or (
-            point.iterations > SLOW_ITERATIONS * rows and saddle.matrix.nnz <= FEW_ENTRIES * pairs
-        )
+        is_slow = not point.converged or (may_be_chain and point.iterations > SLOW_ITERATIONS * rows)
         if not is_slow or rows > RESCUE_ROWS or isinstance(self._method, Simplex):
             return point
         self._method = Simplex()
         return point if point.converged else self._method.solve(saddle, watch)
 
-    def _hybrid_gradient(self) -> Method:
+    def _hybrid_gradient(self, slack: float) -> Method:
         from cmdpkit.offline.engines.exact.hybrid import HybridGradient  # small jobs do not load Numba
 
-        flow, states = self._flow, int(self._flow.live.sum())
-        slack = ROUGH if self._is_rough and states > RESCUE_ROWS else 1
-        return HybridGradient(states, flow.horizon * flow.reference[flow.usable], slack)
+        flow = self._flow
+        return HybridGradient(int(flow.live.sum()), flow.horizon * flow.reference[flow.usable], slack)
 
     def _matrix(self, payoffs: Payoffs) -> csr_array:
         if self._built is not None:
