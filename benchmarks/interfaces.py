@@ -143,7 +143,7 @@ def on_command_line(request: Request) -> None:
     ]
     command += [f"--option={name}={json.dumps(value)}" for name, value in request.options.items()]
     command += [f"--features={','.join(request.features)}"] if request.features else []
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def over_http(client: cmdpkit.Client, request: Request) -> None:
@@ -190,7 +190,7 @@ def main() -> None:
     with started("embedded", warm_up=True) as service, cmdpkit.Client(service.url, service.key) as client:
         rows = (row for case in CASES if arguments.only in case.name for row in measure(client, case, seed))
         print_table(f"From files to a saved policy (seed {seed})", rows)
-    show_help = partial(subprocess.run, [*CMDPKIT, "--help"], check=True, stdout=subprocess.DEVNULL)
+    show_help = partial(subprocess.run, [*CMDPKIT, "--help"], check=True, capture_output=True)
     print_table("Start-up", [{"Command": "cmdpkit --help", "Time, s": timed(show_help, 5)[0]}])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from econml.policy import DRPolicyTree
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
 
 import cmdpkit
 from benchmarks.measure import print_table
@@ -25,8 +26,13 @@ class PricedTree:
         low, high, action = 0.0, HIGHEST_PRICE, log["action"].astype(int)
         for _ in range(FITS):
             price = (low + high) / 2
-            # Boosting is far quicker than its default forests.
-            tree = DRPolicyTree(max_depth=5, model_regression=HistGradientBoostingRegressor(), random_state=0)
+            # These models are far quicker than its defaults.
+            tree = DRPolicyTree(
+                max_depth=5,
+                model_regression=HistGradientBoostingRegressor(),
+                model_propensity=LogisticRegression(),
+                random_state=0,
+            )
             tree.fit(log["reward"] - price * log["cost"], action, X=log[FEATURES])
             if (
                 np.mean((tree.predict(log[FEATURES]) == action) * log["cost"] / log["propensity"])

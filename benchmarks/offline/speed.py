@@ -85,8 +85,15 @@ JOBS: dict[str, Callable[[], Job]] = {
 
 def measure(name: str) -> dict[str, object]:
     problem, log, options = JOBS[name]()
+    # A small job first loads the libraries and kernels, as a service's worker has.
     if log.features is None:
-        cmdpkit.solve(machine(), cmdpkit.sample_log(machine(), episodes=50), options=options)
+        cmdpkit.solve(
+            machine(),
+            cmdpkit.sample_log(machine(), episodes=50),
+            options=options | {"max_mean_remaining_steps": 1_000},
+        )
+    else:
+        cmdpkit.solve(*pump_job(3_000, 3)[:2])
     start = time.process_time()
     seconds, solution = timed(lambda: cmdpkit.solve(problem, log, options=options))
     return {
