@@ -71,8 +71,8 @@ def pump_job(rows: int, features: int) -> Job:
 
 JOBS: dict[str, Callable[[], Job]] = {
     "Random, 50 states": partial(random_job, 50, 500_000),
-    "The same, `sample`": partial(random_job, 50, 500_000, gradient="sample"),
-    "The same, `finite_sample`": partial(random_job, 50, 500_000, basis="finite_sample"),
+    "Random, 50 states, `sample`": partial(random_job, 50, 500_000, gradient="sample"),
+    "Random, 50 states, `finite_sample`": partial(random_job, 50, 500_000, basis="finite_sample"),
     "Random, 2,500 states": partial(random_job, 2_500, 1_000_000),
     "Random, 20,000 states": partial(random_job, 20_000, 10_000_000),
     "Random, 100,000 states": partial(random_job, 100_000, 150_000),
