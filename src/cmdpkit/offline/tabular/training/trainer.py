@@ -29,6 +29,7 @@ PATIENCE = 2
 GENEROUS = 16
 # Caution is chosen on as many folds as have this many outcomes in all, and on one at the least.
 VALIDATION_OUTCOMES = 20_000
+# Past this many, the caution would rest on one fold again, so the pilot's is as good.
 LARGE_OUTCOMES = VALIDATION_OUTCOMES // 2
 
 
@@ -72,9 +73,10 @@ class DpdlTrainer(Trainer[Floats]):
         self._best: dict[Aim[Floats], tuple[CandidateSearch, Candidate]] = {}
         self._optimism: Floats | float = 0.0
         self._has_pilot = pilot is not None
-        is_large = pilot is not None and len(pilot.estimator.counts.pair) > LARGE_OUTCOMES
-        self._caution: Caution | None = pilot._caution if pilot and is_large else None
-        self._first_psi: float | None = pilot._first_psi if pilot and is_large else None
+        self._caution: Caution | None = None
+        self._first_psi: float | None = None
+        if pilot and len(pilot.estimator.counts.pair) > LARGE_OUTCOMES:
+            self._caution, self._first_psi = pilot._caution, pilot._first_psi
         self._engines: dict[int, tuple[EmpiricalProblem, Engine]] = {}
 
     def policy(self, aim: Aim[Floats]) -> Floats:
